@@ -1,0 +1,1 @@
+//! Runs acclimate's plans with SIMD and threads.

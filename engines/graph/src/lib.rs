@@ -1,0 +1,1 @@
+//! Static graphs with reverse-mode differentiation, and the interface that engines implement.

@@ -1,0 +1,1 @@
+//! Segmentation networks as graph builders, and their checkpoints.

@@ -1,0 +1,1 @@
+//! Frames in, masks and overlay videos out.

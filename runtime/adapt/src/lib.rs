@@ -1,0 +1,1 @@
+//! Test-time adaptation methods, for any engine.

@@ -1,0 +1,1 @@
+//! Segmentation that keeps learning on the device, without labels.

@@ -1,0 +1,1 @@
+//! The serve loop, with its settings, replay and reports.
