@@ -9,7 +9,7 @@ use crate::ring::SLOTS;
 /// A failure to open, read or save. A damaged slot is not one: it is skipped.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("a checkpoint ring cannot have {0} slots; choose from {min} to {max}", min = SLOTS.start(), max = SLOTS.end())]
+    #[error("a checkpoint ring cannot have {0} slots; choose {min} to {max}", min = SLOTS.start(), max = SLOTS.end())]
     SlotCount(usize),
     #[error("{folder}: cannot keep state here: {cause}; name a folder that can be written")]
     Folder { folder: PathBuf, cause: io::Error },
