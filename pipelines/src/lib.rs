@@ -1,1 +1,22 @@
 //! Frames in, masks and overlay videos out.
+//!
+//! Videos need the `gstreamer` feature; images, labels and masks do not. `docs/files.md` lists formats and limits.
+
+mod error;
+mod frame;
+mod images;
+mod masks;
+mod palette;
+mod scaler;
+mod source;
+#[cfg_attr(not(feature = "gstreamer"), path = "no_video.rs")]
+mod video;
+
+pub use error::Error;
+pub use frame::{Frame, FrameRate, Mask};
+pub use images::{list_images, read_image};
+pub use masks::{read_label, write_mask};
+pub use palette::Palette;
+pub use scaler::Scaler;
+pub use source::{Source, open};
+pub use video::Overlay;

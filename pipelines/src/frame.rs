@@ -1,0 +1,78 @@
+//! Frames, masks and the limits on their size.
+
+use std::path::Path;
+use std::time::Duration;
+
+use image::metadata::Orientation;
+use image::{DynamicImage, RgbImage};
+
+use crate::Error;
+
+const MAX_SIDE: u32 = 16384;
+const MAX_PIXELS: usize = 64 << 20;
+
+/// One upright picture.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Frame {
+    pub width: u32,
+    pub height: u32,
+    /// Rows of RGB bytes with no padding.
+    pub rgb: Vec<u8>,
+    /// When a video shows it. Images have no time.
+    pub time: Option<Duration>,
+}
+
+/// One class per pixel, in rows with no padding.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mask {
+    pub width: u32,
+    pub height: u32,
+    pub classes: Vec<u8>,
+}
+
+/// So many frames in so many seconds, such as 30000 in 1001.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FrameRate {
+    pub frames: u32,
+    pub seconds: u32,
+}
+
+impl Frame {
+    pub(crate) fn upright(stored: RgbImage, orientation: Orientation, time: Option<Duration>) -> Self {
+        let mut image = DynamicImage::from(stored);
+        image.apply_orientation(orientation);
+        Self { width: image.width(), height: image.height(), rgb: image.into_bytes(), time }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        check_shape("frame", self.width, self.height, 3, &self.rgb)
+    }
+}
+
+impl Mask {
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        check_shape("mask", self.width, self.height, 1, &self.classes)
+    }
+}
+
+pub fn is_within_limits(width: u32, height: u32) -> bool {
+    [width, height].iter().all(|side| (1..=MAX_SIDE).contains(side)) && width as usize * height as usize <= MAX_PIXELS
+}
+
+/// Refuses the size a file declares, before anything is allocated for it.
+pub fn check_declared_size(path: &Path, width: u32, height: u32) -> Result<(), Error> {
+    if is_within_limits(width, height) {
+        return Ok(());
+    }
+    let megapixels = MAX_PIXELS >> 20;
+    let problem =
+        format!("{width}x{height} is outside the limits of 1 to {MAX_SIDE} a side and {megapixels} megapixels");
+    Err(Error::unusable(path, problem, "resize it first"))
+}
+
+fn check_shape(what: &str, width: u32, height: u32, channels: usize, bytes: &[u8]) -> Result<(), Error> {
+    if is_within_limits(width, height) && bytes.len() == width as usize * height as usize * channels {
+        return Ok(());
+    }
+    Err(Error::Shape(format!("{} bytes are not a valid {what} of {width}x{height}", bytes.len())))
+}

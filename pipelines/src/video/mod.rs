@@ -1,0 +1,13 @@
+//! Video files, through GStreamer.
+
+mod colour;
+mod container;
+mod encoder;
+mod overlay;
+mod pipeline;
+mod plugins;
+mod source;
+mod track;
+
+pub use overlay::Overlay;
+pub use source::open;

@@ -1,0 +1,129 @@
+//! A video of each mask blended over its frame.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::encoder::Encoder;
+use crate::{Error, Frame, FrameRate, Mask, Palette, Scaler};
+
+const DEFAULT_RATE: FrameRate = FrameRate { frames: 30, seconds: 1 };
+
+/// Matroska counts in milliseconds, so closer times would coincide.
+const MIN_STEP: Duration = Duration::from_millis(1);
+
+/// One macroblock, the least that every encoder and player takes.
+const MIN_SIDE: u32 = 16;
+
+/// Writes an overlay video. Dropping it finalises the file too, but reports nothing.
+pub struct Overlay {
+    path: PathBuf,
+    encoder: Encoder,
+    palette: Palette,
+    scaler: Scaler,
+    blended: Frame,
+    padded: Vec<u8>,
+    period: Duration,
+    /// The first frame's.
+    size: Option<(u32, u32)>,
+    /// The last frame's time in its source, and in the overlay.
+    last: Option<(Option<Duration>, Duration)>,
+}
+
+impl Overlay {
+    /// Checks the extension, the plugins and that the file can be written. The first `push` replaces the file.
+    ///
+    /// `rate` spaces the frames that have no time; the default is 30 a second.
+    pub fn create(path: &Path, rate: Option<FrameRate>, palette: Palette) -> Result<Overlay, Error> {
+        let period = |rate: FrameRate| Duration::from_secs(rate.seconds.into()).checked_div(rate.frames);
+        let rate = rate.filter(|&rate| period(rate) >= Some(MIN_STEP)).unwrap_or(DEFAULT_RATE);
+        Ok(Overlay {
+            path: path.into(),
+            encoder: Encoder::new(path, rate)?,
+            palette,
+            scaler: Scaler::default(),
+            blended: Frame { width: 0, height: 0, rgb: Vec::new(), time: None },
+            padded: Vec::new(),
+            period: period(rate).unwrap_or(MIN_STEP),
+            size: None,
+            last: None,
+        })
+    }
+
+    /// Adds a frame under a mask of the same size. Waits while the encoder is behind.
+    pub fn push(&mut self, frame: &Frame, mask: &Mask) -> Result<(), Error> {
+        blend(frame, mask, &self.palette, &mut self.blended)?;
+        let time = self.advance(frame.time);
+        let (width, height) = *self.size.get_or_insert((frame.width, frame.height));
+        let mut rgb = self.scaler.scale(&self.blended, width, height)?;
+        // 4:2:0 video has no odd sizes.
+        let [even_width, even_height] = [width, height].map(|side| side.next_multiple_of(2).max(MIN_SIDE));
+        if (even_width, even_height) != (width, height) {
+            pad(rgb, width, (even_width, even_height), &mut self.padded);
+            rgb = &self.padded;
+        }
+        self.encoder.push(rgb, (even_width, even_height), time, self.period)
+    }
+
+    /// Finalises the file. With no frames pushed, an existing file is kept, and a new one gets a single black frame,
+    /// as players refuse a video with none.
+    pub fn finish(mut self) -> Result<(), Error> {
+        if self.size.is_none() && !self.path.exists() {
+            let black = [0; (3 * MIN_SIDE * MIN_SIDE) as usize];
+            self.encoder.push(&black, (MIN_SIDE, MIN_SIDE), Duration::ZERO, self.period)?;
+        }
+        self.encoder.finish()
+    }
+
+    /// The next frame's time in the overlay. Where times are missing, repeat or start again, the rate fills in.
+    fn advance(&mut self, source_time: Option<Duration>) -> Duration {
+        let time = self.last.map_or(Duration::ZERO, |(last_source_time, last_time)| {
+            let step = source_time.zip(last_source_time).filter(|(now, last)| now > last);
+            last_time.saturating_add(step.map_or(self.period, |(now, last)| (now - last).max(MIN_STEP)))
+        });
+        self.last = Some((source_time, time));
+        time
+    }
+}
+
+/// Half the frame, half the class's colour.
+fn blend(frame: &Frame, mask: &Mask, palette: &Palette, blended: &mut Frame) -> Result<(), Error> {
+    const BLOCK: usize = 16;
+    frame.check()?;
+    mask.check()?;
+    if (mask.width, mask.height) != (frame.width, frame.height) {
+        let (mask, frame) = (format!("{}x{}", mask.width, mask.height), format!("{}x{}", frame.width, frame.height));
+        return Err(Error::Shape(format!("a mask of {mask} does not fit a frame of {frame}")));
+    }
+    (blended.width, blended.height) = (frame.width, frame.height);
+    blended.rgb.resize(frame.rgb.len(), 0);
+
+    // Painting first and mixing afterwards leaves two loops that vectorise: most blocks are of one class.
+    let colours = palette.colours().map(|colour| [colour; BLOCK]);
+    let paint = |pixels: &mut [[u8; 3]], classes: &[u8]| {
+        pixels.iter_mut().zip(classes).for_each(|(pixel, &class)| *pixel = colours[usize::from(class)][0]);
+    };
+    let (pixel_blocks, last_pixels) = blended.rgb.as_chunks_mut::<3>().0.as_chunks_mut::<BLOCK>();
+    let (class_blocks, last_classes) = mask.classes.as_chunks::<BLOCK>();
+    for (pixels, classes) in pixel_blocks.iter_mut().zip(class_blocks) {
+        if *classes == [classes[0]; BLOCK] {
+            *pixels = colours[usize::from(classes[0])];
+        } else {
+            paint(pixels, classes);
+        }
+    }
+    paint(last_pixels, last_classes);
+    blended.rgb.iter_mut().zip(&frame.rgb).for_each(|(colour, &pixel)| *colour = colour.midpoint(pixel));
+    Ok(())
+}
+
+/// Grows a picture by repeating its last column and row.
+fn pad(rgb: &[u8], from_width: u32, (width, height): (u32, u32), padded: &mut Vec<u8>) {
+    padded.clear();
+    let rows = rgb.chunks_exact(3 * from_width as usize);
+    for row in rows.clone().chain(rows.rev().take(1).cycle()).take(height as usize) {
+        padded.extend_from_slice(row);
+        for _ in from_width..width {
+            padded.extend_from_slice(&row[row.len() - 3..]);
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Makes GStreamer elements, and names the package to install when one is missing.
+
+use std::path::Path;
+use std::sync::Once;
+
+use gst::prelude::*;
+
+use crate::Error;
+
+const CORE: &str = "the Debian package libgstreamer1.0-0";
+const BASE: &str = "the Debian package gstreamer1.0-plugins-base";
+const GOOD: &str = "the Debian package gstreamer1.0-plugins-good";
+const BAD: &str = "the Debian package gstreamer1.0-plugins-bad";
+const UGLY: &str = "the Debian package gstreamer1.0-plugins-ugly";
+const LIBAV: &str = "the Debian package gstreamer1.0-libav";
+
+/// Makes an element for work on the file at `path`.
+pub fn element(name: &str, path: &Path) -> Result<gst::Element, Error> {
+    // GStreamer complains on stderr about such things as a tag in the wrong encoding.
+    static QUIET: Once = Once::new();
+    QUIET.call_once(|| gst::glib::log_set_default_handler(|_, _, message| log::debug!("GStreamer: {message}")));
+    gst::init().map_err(|cause| Error::unusable(path, format!("GStreamer cannot start: {cause}"), "reinstall it"))?;
+    gst::ElementFactory::make(name).build().map_err(|_| {
+        let package = match name {
+            "filesrc" | "filesink" => CORE,
+            "appsrc" | "appsink" | "parsebin" | "decodebin" | "videoconvert" => BASE,
+            "x264enc" => UGLY,
+            _ => GOOD,
+        };
+        Error::MissingPlugin { path: path.into(), plugin: format!("{name} element"), package }
+    })
+}
+
+/// Makes a `filesrc` or a `filesink` at `path`.
+pub fn file_element(name: &str, path: &Path) -> Result<gst::Element, Error> {
+    let element = element(name, path)?;
+    // A URI can spell a name that is not UTF-8; the location property cannot.
+    let absolute = std::path::absolute(path).map_err(|cause| Error::unreadable(path, cause))?;
+    let handler = element.dynamic_cast_ref::<gst::URIHandler>().expect("file elements handle URIs");
+    gst::glib::filename_to_uri(absolute, None)
+        .and_then(|uri| handler.set_uri(&uri))
+        .map_err(|cause| Error::unusable(path, cause, "rename the file"))?;
+    Ok(element)
+}
+
+/// Sets the properties that this version of the element has.
+pub fn tune(element: &gst::Element, settings: &[(&str, &str)]) {
+    for (name, value) in settings.iter().filter(|(name, _)| element.has_property(name)) {
+        element.set_property_from_str(name, value);
+    }
+}
+
+/// The error for a stream that nothing installed can take, if a known package would help.
+pub fn missing_for(media_type: &str, path: &Path) -> Option<Error> {
+    let (role, package) = match media_type {
+        "video/quicktime" | "application/x-3gp" | "video/x-matroska" | "video/webm" | "video/x-msvideo"
+        | "video/x-flv" => ("demuxer", GOOD),
+        "video/mpegts" | "application/mxf" | "application/x-yuv4mpeg" => ("demuxer", BAD),
+        "video/x-ms-asf" => ("demuxer", UGLY),
+        "application/ogg" | "video/ogg" => ("demuxer", BASE),
+        "video/x-vp8" | "video/x-vp9" | "image/jpeg" | "image/png" => ("decoder", GOOD),
+        "video/x-av1" => ("decoder", BAD),
+        "video/x-theora" => ("decoder", BASE),
+        _ if is_video(media_type) => ("decoder", LIBAV),
+        _ => return None,
+    };
+    Some(Error::MissingPlugin { path: path.into(), plugin: format!("{role} for {media_type}"), package })
+}
+
+/// Motion JPEG and its kin are tracks of images.
+pub fn is_video(media_type: &str) -> bool {
+    media_type.starts_with("video/") || media_type.starts_with("image/")
+}
