@@ -1,1 +1,37 @@
-//! The serve loop, with its settings, replay and reports.
+//! The serve loop, with its configuration, checkpoints, scoring and reports.
+
+mod bench;
+mod checkpoints;
+mod config;
+mod drive;
+mod error;
+mod leg;
+mod options;
+mod outputs;
+mod replay;
+mod report;
+mod run;
+mod score;
+mod session;
+
+pub use acclimate_adapt::Method;
+pub use acclimate_graph::Size;
+pub use bench::{Timing, bench};
+pub use error::Error;
+pub use options::{EngineChoice, Options, Paths};
+pub use replay::replay;
+pub use report::{LegReport, Report, Updates};
+pub use run::run;
+
+/// Whoever watches a job: told how it goes, and asked whether to go on.
+pub trait Observer {
+    /// All is checked and loaded. `frames` is the number to come, if known.
+    fn started(&mut self, description: &str, frames: Option<u64>);
+
+    fn frame_done(&mut self);
+
+    fn leg_done(&mut self, leg: &LegReport);
+
+    /// Asked before each frame. A job that is stopped still finishes its files and saves its state.
+    fn wants_stop(&self) -> bool;
+}

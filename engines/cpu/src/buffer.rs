@@ -1,0 +1,60 @@
+//! Host memory for buffers and arenas: zeroed, page-aligned, and on huge pages where the system gives them.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use acclimate_graph::{Buffer, EngineError};
+use memmap2::MmapMut;
+
+pub struct HostBuffer {
+    memory: MmapMut,
+    stamp: u64,
+}
+
+fn fresh_stamp() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+impl HostBuffer {
+    pub fn new(bytes: usize) -> Result<Self, EngineError> {
+        let memory = MmapMut::map_anon(bytes).map_err(|_| EngineError::OutOfMemory { bytes })?;
+        // Only a hint: without huge pages all works the same, a little slower.
+        #[cfg(target_os = "linux")]
+        let _ = memory.advise(memmap2::Advice::HugePage);
+        Ok(Self { memory, stamp: fresh_stamp() })
+    }
+
+    /// Equal stamps mean the same buffer with the same contents. Never zero.
+    pub fn stamp(&self) -> u64 {
+        self.stamp
+    }
+
+    pub fn contents(&self) -> &[u8] {
+        &self.memory
+    }
+
+    pub fn contents_mut(&mut self) -> &mut [u8] {
+        self.stamp = fresh_stamp();
+        &mut self.memory
+    }
+}
+
+fn past_the_end() -> EngineError {
+    EngineError::Failed("a copy runs past the end of its buffer".into())
+}
+
+impl Buffer for HostBuffer {
+    fn bytes(&self) -> usize {
+        self.memory.len()
+    }
+
+    fn write_bytes(&mut self, offset: usize, from: &[u8]) -> Result<(), EngineError> {
+        self.contents_mut().get_mut(offset..offset + from.len()).ok_or_else(past_the_end)?.copy_from_slice(from);
+        Ok(())
+    }
+
+    fn read_bytes(&self, offset: usize, into: &mut [u8]) -> Result<(), EngineError> {
+        into.copy_from_slice(self.memory.get(offset..offset + into.len()).ok_or_else(past_the_end)?);
+        Ok(())
+    }
+}

@@ -1,0 +1,61 @@
+//! Shorthand for the operations that networks and losses use most.
+
+use crate::{Binary, Graph, Op, Resampling, Tensor, Transposed, Unary};
+
+impl Graph {
+    /// The one output of `op`.
+    pub fn op(&mut self, op: Op, inputs: &[Tensor]) -> Tensor {
+        let [output] = self.apply(op, inputs);
+        output
+    }
+
+    pub fn add(&mut self, a: Tensor, b: Tensor) -> Tensor {
+        self.op(Op::Binary(Binary::Add), &[a, b])
+    }
+
+    pub fn mul(&mut self, a: Tensor, b: Tensor) -> Tensor {
+        self.op(Op::Binary(Binary::Mul), &[a, b])
+    }
+
+    pub fn div(&mut self, a: Tensor, b: Tensor) -> Tensor {
+        let inverse = self.power(b, -1.0);
+        self.mul(a, inverse)
+    }
+
+    /// `x × scale + shift`.
+    pub fn affine(&mut self, x: Tensor, scale: f32, shift: f32) -> Tensor {
+        self.op(Op::Unary(Unary::Affine { scale, shift }), &[x])
+    }
+
+    pub fn power(&mut self, x: Tensor, exponent: f32) -> Tensor {
+        self.op(Op::Unary(Unary::Power(exponent)), &[x])
+    }
+
+    pub fn gelu(&mut self, x: Tensor) -> Tensor {
+        self.op(Op::Unary(Unary::Gelu), &[x])
+    }
+
+    pub fn relu(&mut self, x: Tensor) -> Tensor {
+        self.op(Op::Unary(Unary::Relu), &[x])
+    }
+
+    pub fn matmul(&mut self, a: Tensor, b: Tensor) -> Tensor {
+        self.op(Op::MatMul(Transposed::Neither), &[a, b])
+    }
+
+    /// `x·weights + bias`.
+    pub fn linear(&mut self, x: Tensor, weights: Tensor, bias: Tensor) -> Tensor {
+        self.op(Op::MatMul(Transposed::Neither), &[x, weights, bias])
+    }
+
+    pub fn resize(&mut self, x: Tensor, resampling: Resampling) -> Tensor {
+        let unchanged = resampling.from == resampling.to && !resampling.mirrored;
+        if unchanged { x } else { self.op(Op::Resize(resampling), &[x]) }
+    }
+
+    /// The weighted mean cross-entropy between resized `logits` and `target`.
+    pub fn cross_entropy(&mut self, logits: Tensor, resampling: Resampling, target: Tensor, weights: Tensor) -> Tensor {
+        let [sum, weight, _] = self.apply(Op::CrossEntropy(resampling), &[logits, target, weights]);
+        self.div(sum, weight)
+    }
+}

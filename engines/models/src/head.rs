@@ -1,0 +1,81 @@
+//! SegFormer's all-MLP head, folded.
+//!
+//! As published it projects each stage, resizes, concatenates, fuses and normalises. All of that is linear, so here
+//! each stage is multiplied by one combined matrix at its own size, and the results are resized and summed. The
+//! combining is part of the graph, so gradients still reach every factor.
+
+use acclimate_graph::{Resampling, Tensor};
+
+use crate::{
+    Config,
+    layers::{EPSILON, Layer, Map, ONE, Pass, RANDOM, Scope, ZERO},
+    parameters::{Group, ParameterId},
+};
+
+pub(crate) struct Head {
+    projections: Vec<Layer>,
+    /// One part per stage, the last stage first.
+    fuse: ParameterId,
+    norm: Layer,
+    mean: ParameterId,
+    variance: ParameterId,
+    classifier: Layer,
+}
+
+impl Head {
+    pub fn declare(mut scope: Scope<'_>, config: &Config, classifier: Layer) -> Self {
+        let (width, stages) = (config.decoder_hidden_size, config.hidden_sizes.len());
+        let project =
+            |(stage, &inputs): (usize, &usize)| scope.dense(&format!("linear_c.{stage}.proj"), &[width, inputs]);
+        let projections = config.hidden_sizes.iter().enumerate().map(project).collect();
+        let fuse = scope.in_parts("linear_fuse.weight", &[width, stages * width, 1, 1], RANDOM, stages);
+        let norm = scope.norm("batch_norm", width);
+        let mut fixed = scope.child("batch_norm").in_group(Group::Fixed);
+        let (mean, variance) =
+            (fixed.parameter("running_mean", &[width], ZERO), fixed.parameter("running_var", &[width], ONE));
+        Self { projections, fuse, norm, mean, variance, classifier }
+    }
+
+    /// A map of the first stage's size.
+    pub fn forward(&self, p: &mut Pass<'_>, features: &[Map]) -> Map {
+        let fuse: Vec<Tensor> =
+            (0..features.len()).rev().map(|part| p.parameters.load(p.g, p.slot, self.fuse, part)).collect();
+        let (scale, shift) = self.scale_and_shift(p, &fuse);
+        let size = features[0].size;
+        let mut sum: Option<Tensor> = None;
+        for ((feature, projection), &fuse) in features.iter().zip(&self.projections).zip(&fuse) {
+            let weight = p.get(projection.weight);
+            // Combining costs as much as fusing one pixel per input channel, unless it is kept from frame to frame.
+            let combine = sum.is_none() || p.slot.steady || feature.size.area() > p.g.shape(weight).rows;
+            let first = if combine { weight } else { p.g.matmul(feature.tensor, weight) };
+            let fused = p.g.matmul(first, fuse);
+            let scaled = p.g.mul(fused, scale);
+            sum = Some(match sum {
+                None => p.g.linear(feature.tensor, scaled, shift),
+                Some(sum) => {
+                    let small = if combine { p.g.matmul(feature.tensor, scaled) } else { scaled };
+                    let resized = p.g.resize(small, Resampling::new(feature.size, size));
+                    p.g.add(resized, sum)
+                }
+            });
+        }
+        let active = p.g.relu(sum.expect("a network has a stage"));
+        Map { tensor: self.classifier.linear(p, active), size }
+    }
+
+    /// Batch norm with its stored statistics, as a scale and a shift. The shift takes in the projections' biases.
+    fn scale_and_shift(&self, p: &mut Pass<'_>, fuse: &[Tensor]) -> (Tensor, Tensor) {
+        let [gain, bias, mean, variance] =
+            [self.norm.weight, self.norm.bias, self.mean, self.variance].map(|id| p.get(id));
+        let padded = p.g.affine(variance, 1.0, EPSILON);
+        let inverse = p.g.power(padded, -0.5);
+        let scale = p.g.mul(gain, inverse);
+        let mut offset = p.g.affine(mean, -1.0, 0.0);
+        for (projection, &fuse) in self.projections.iter().zip(fuse) {
+            let bias = p.get(projection.bias);
+            offset = p.g.linear(bias, fuse, offset);
+        }
+        let scaled = p.g.mul(offset, scale);
+        (scale, p.g.add(scaled, bias))
+    }
+}

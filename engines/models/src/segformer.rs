@@ -1,0 +1,223 @@
+//! SegFormer (Xie et al., 2021), with Hybrid-TTA's additions: adapters, a mask token and a reconstruction head.
+
+use acclimate_graph::{Graph, Op, Shape, Size, Slot, Tensor, Window};
+
+use crate::{
+    Config, Input,
+    head::Head,
+    layers::{Layer, Map, ONE, Pass, Scope, ZERO},
+    parameters::{Group, ParameterId, Parameters},
+};
+
+/// The width of an adapter's middle, as in Hybrid-TTA's code.
+const BOTTLENECK: usize = 5;
+
+/// What is added to the factory network. A fresh addition changes no output.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Extras {
+    /// An AdaptMLP beside each feed-forward block.
+    pub adapters: bool,
+    /// The mask token and the reconstruction head.
+    pub mima: bool,
+}
+
+pub struct Segformer {
+    pub config: Config,
+    pub input: Input,
+    pub parameters: Parameters,
+    stages: Vec<EncoderStage>,
+    head: Head,
+    mima: Option<(ParameterId, Head)>,
+}
+
+struct EncoderStage {
+    embedding: Layer,
+    embedding_norm: Layer,
+    blocks: Vec<Block>,
+    norm: Layer,
+}
+
+struct Block {
+    attention_norm: Layer,
+    attention: Attention,
+    mix_norm: Layer,
+    expand: Layer,
+    mix: Layer,
+    contract: Layer,
+    adapter: Option<Adapter>,
+}
+
+struct Attention {
+    heads: usize,
+    /// The side of the squares that become one key, their convolution and its norm.
+    reduction: Option<(usize, Layer, Layer)>,
+    query: Layer,
+    key: Layer,
+    value: Layer,
+    output: Layer,
+}
+
+struct Adapter {
+    down: Layer,
+    up: Layer,
+    scale: ParameterId,
+}
+
+impl Segformer {
+    pub(crate) fn new(config: Config, input: Input, extras: Extras) -> Self {
+        let mut parameters = Parameters::default();
+        let mut root = Scope::root(&mut parameters);
+        let declare = |stage| EncoderStage::declare(root.child("segformer.encoder"), &config, stage, extras);
+        let stages = (0..config.depths.len()).map(declare).collect();
+        let classifier = root.dense("decode_head.classifier", &[config.classes(), config.decoder_hidden_size, 1, 1]);
+        let head = Head::declare(root.child("decode_head"), &config, classifier);
+        let mima = extras.mima.then(|| {
+            let token = root.child("mima").extra(None).parameter("token", &config.hidden_sizes[..1], ZERO);
+            let dims = [3 * config.strides[0].pow(2), config.decoder_hidden_size, 1, 1];
+            let pixels = root.child("mima.head").extra(None).fresh("classifier", &dims);
+            (token, Head::declare(root.child("mima.head").extra(Some("decode_head")), &config, pixels))
+        });
+        parameters.arrange();
+        Self { config, input, parameters, stages, head, mima }
+    }
+
+    /// The side of the square of pixels that one position of the first stage, and of the logits, stands for.
+    pub fn stride(&self) -> usize {
+        self.config.strides[0]
+    }
+
+    /// Whether an input of this size leaves every stage at least one key.
+    pub fn accepts(&self, mut size: Size) -> bool {
+        self.config.strides.iter().zip(&self.config.sr_ratios).all(|(&stride, &reduction)| {
+            size = size.cells(stride);
+            size.width.min(size.height) >= reduction
+        })
+    }
+
+    /// The network's input, from the RGB bytes in `frame`.
+    pub fn image(&self, g: &mut Graph, frame: Slot, size: Size) -> Map {
+        let (bytes, (scale, shift)) = (g.load(frame.at(0), Shape::bytes(size.area(), 3)), self.input.factors());
+        Map { tensor: g.op(Op::Normalise { scale, shift }, &[bytes]), size }
+    }
+
+    /// Class scores, [`stride`](Self::stride) times smaller than the image.
+    pub fn logits(&self, g: &mut Graph, weights: Slot, image: Map) -> Map {
+        let p = &mut Pass { g, parameters: &self.parameters, slot: weights };
+        let features = self.encode(p, image, None);
+        self.head.forward(p, &features)
+    }
+
+    /// Class scores and the rebuilt image, with the mask token wherever the column `hidden` is 1 rather than 0.
+    /// `None` for a network without [`Extras::mima`].
+    pub fn masked(&self, g: &mut Graph, weights: Slot, image: Map, hidden: Tensor) -> Option<(Map, Tensor)> {
+        let (token, rebuilder) = self.mima.as_ref()?;
+        let p = &mut Pass { g, parameters: &self.parameters, slot: weights };
+        let token = p.get(*token);
+        let features = self.encode(p, image, Some((hidden, token)));
+        Some((self.head.forward(p, &features), rebuilder.forward(p, &features).tensor))
+    }
+
+    fn encode(&self, p: &mut Pass<'_>, mut map: Map, mut mask: Option<(Tensor, Tensor)>) -> Vec<Map> {
+        let windows = self.config.patch_sizes.iter().zip(&self.config.strides);
+        let features = self.stages.iter().zip(windows).map(|(stage, (&kernel, &stride))| {
+            let window = Window { input: map.size, kernel, stride, padding: kernel / 2 };
+            let (size, embedded) = (window.output(), stage.embedding.convolve(p, map.tensor, window));
+            let mut x = stage.embedding_norm.normalise(p, embedded);
+            if let Some((hidden, token)) = mask.take() {
+                let shown = p.g.affine(hidden, -1.0, 1.0);
+                let (kept, filled) = (p.g.mul(x, shown), p.g.matmul(hidden, token));
+                x = p.g.add(filled, kept);
+            }
+            x = stage.blocks.iter().fold(x, |x, block| block.forward(p, x, size));
+            map = Map { tensor: stage.norm.normalise(p, x), size };
+            map
+        });
+        features.collect()
+    }
+}
+
+impl EncoderStage {
+    fn declare(mut scope: Scope<'_>, config: &Config, stage: usize, extras: Extras) -> Self {
+        let (width, side) = (config.hidden_sizes[stage], config.patch_sizes[stage]);
+        let inputs = stage.checked_sub(1).map_or(3, |earlier| config.hidden_sizes[earlier]);
+        let embedding = scope.dense(&format!("patch_embeddings.{stage}.proj"), &[width, inputs, side, side]);
+        let embedding_norm = scope.norm(&format!("patch_embeddings.{stage}.layer_norm"), width);
+        let block = |index| Block::declare(scope.child(&format!("block.{stage}.{index}")), config, stage, extras);
+        let blocks = (0..config.depths[stage]).map(block).collect();
+        Self { embedding, embedding_norm, blocks, norm: scope.norm(&format!("layer_norm.{stage}"), width) }
+    }
+}
+
+impl Block {
+    fn declare(scope: Scope<'_>, config: &Config, stage: usize, extras: Extras) -> Self {
+        let (width, side) = (config.hidden_sizes[stage], config.sr_ratios[stage]);
+        let (mut scope, wide) = (scope.in_group(Group::Heavy), width * config.mlp_ratios[stage]);
+        Self {
+            attention_norm: scope.norm("layer_norm_1", width),
+            attention: Attention {
+                heads: config.num_attention_heads[stage],
+                reduction: (side > 1).then(|| {
+                    let convolution = scope.dense("attention.self.sr", &[width, width, side, side]);
+                    (side, convolution, scope.norm("attention.self.layer_norm", width))
+                }),
+                query: scope.dense("attention.self.query", &[width, width]),
+                key: scope.dense("attention.self.key", &[width, width]),
+                value: scope.dense("attention.self.value", &[width, width]),
+                output: scope.dense("attention.output.dense", &[width, width]),
+            },
+            mix_norm: scope.norm("layer_norm_2", width),
+            expand: scope.dense("mlp.dense1", &[wide, width]),
+            mix: scope.dense("mlp.dwconv.dwconv", &[wide, 1, 3, 3]),
+            contract: scope.dense("mlp.dense2", &[width, wide]),
+            adapter: extras.adapters.then(|| {
+                let mut scope = scope.child("adapter").in_group(Group::Light).extra(None);
+                let (down, up) = (scope.fresh("down", &[BOTTLENECK, width]), scope.zeros("up", &[width, BOTTLENECK]));
+                Adapter { down, up, scale: scope.parameter("scale", &[], ONE) }
+            }),
+        }
+    }
+
+    fn forward(&self, p: &mut Pass<'_>, x: Tensor, size: Size) -> Tensor {
+        let normal = self.attention_norm.normalise(p, x);
+        let attended = self.attention.forward(p, normal, size);
+        let mut x = p.g.add(attended, x);
+
+        let normal = self.mix_norm.normalise(p, x);
+        if let Some(adapter) = &self.adapter {
+            let adapted = adapter.forward(p, normal);
+            x = p.g.add(adapted, x);
+        }
+        let wide = self.expand.linear(p, normal);
+        let mixed = self.mix.apply(p, Op::Depthwise { size, flipped: false }, wide);
+        let active = p.g.gelu(mixed);
+        let narrow = self.contract.linear(p, active);
+        p.g.add(narrow, x)
+    }
+}
+
+impl Attention {
+    fn forward(&self, p: &mut Pass<'_>, x: Tensor, size: Size) -> Tensor {
+        let reduced = self.reduction.map_or(x, |(side, convolution, norm)| {
+            let squares = convolution.convolve(p, x, Window { input: size, kernel: side, stride: side, padding: 0 });
+            norm.normalise(p, squares)
+        });
+        // The key bias adds the same to all of a query's scores, which the softmax cancels. Left out, its gradient is
+        // exactly zero, rather than rounding noise that Adam would turn into steps.
+        let key_weight = p.get(self.key.weight);
+        let (keys, values) = (p.g.matmul(reduced, key_weight), self.value.linear(p, reduced));
+        let queries = self.query.linear(p, x);
+        let attended = p.g.op(Op::Attention { heads: self.heads }, &[queries, keys, values]);
+        self.output.linear(p, attended)
+    }
+}
+
+impl Adapter {
+    /// `scale × up(gelu(down(x)))`, with the scale applied to the weights, which are fewer than the pixels.
+    fn forward(&self, p: &mut Pass<'_>, x: Tensor) -> Tensor {
+        let [weight, bias, scale] = [self.up.weight, self.up.bias, self.scale].map(|id| p.get(id));
+        let (weight, bias) = (p.g.mul(weight, scale), p.g.mul(bias, scale));
+        let narrow = self.down.linear(p, x);
+        let active = p.g.gelu(narrow);
+        p.g.linear(active, weight, bias)
+    }
+}

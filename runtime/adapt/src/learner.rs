@@ -1,0 +1,173 @@
+//! The learning half: label, mask, loss, gate, step, average.
+
+use acclimate_graph::{
+    Binding::{Read, Write},
+    Buffer, EngineError, Graph, Program, Resampling, Shape, Size, Stage, Tensor,
+};
+use acclimate_models::Map;
+
+use crate::{
+    Answer, Job, Lesson, Settings, Update, ddsd,
+    icat::{Opinions, PseudoLabels},
+    icwl,
+    mima::{self, Dice},
+    optimiser::Optimiser,
+    slots::{FRAME, GRADIENT, HIDDEN, LOSSES, OPINION, PRESENCE, SHORTFALL, SOURCE, STUDENT, TEACHER},
+};
+
+/// What came of one lesson.
+#[derive(Clone, Copy, Debug)]
+pub struct Step {
+    /// `None` if the loss was not finite, and so no weight changed.
+    pub update: Option<Update>,
+    /// The part of the loss that the gate looks at.
+    pub segmentation_loss: f32,
+    pub loss: f32,
+}
+
+pub struct Learner {
+    pub(crate) job: Job,
+    settings: Settings,
+    /// The forward pass is the trunk, and each update's backward pass a branch.
+    program: Box<dyn Program>,
+    branches: Vec<(Update, Stage)>,
+    losses: Box<dyn Buffer>,
+    hidden: Box<dyn Buffer>,
+    hidden_values: Vec<f32>,
+    patches: Vec<bool>,
+
+    pub(crate) optimiser: Optimiser,
+    pub(crate) shortfall: Box<dyn Buffer>,
+    pub(crate) tau: f32,
+    pub(crate) dice: Dice,
+}
+
+impl Learner {
+    /// Student and teacher both start from `weights`.
+    pub fn new(job: &Job, settings: &Settings, weights: &[f32], seed: u64) -> Result<Self, EngineError> {
+        let mut g = Graph::default();
+        let loss = forward(&mut g, job, settings);
+        let branches =
+            settings.gate.choices().iter().map(|&update| (update, backward(&mut g, job, loss, update))).collect();
+        let positions = job.size.cells(job.network.stride()).area();
+        Ok(Self {
+            job: job.clone(),
+            settings: settings.clone(),
+            program: job.engine.compile(&g.plan())?,
+            branches,
+            losses: job.engine.upload(&[0f32; 2])?,
+            hidden: job.engine.buffer(Shape::new(positions + 1, 1).byte_size())?,
+            hidden_values: Vec::with_capacity(positions + 1),
+            patches: vec![false; job.size.cells(settings.mask_patch).area()],
+            optimiser: Optimiser::new(job, settings, weights)?,
+            shortfall: job.engine.buffer(Shape::new(1, job.network.config.classes()).byte_size())?,
+            tau: 0.0,
+            dice: Dice { seed, draws: 0 },
+        })
+    }
+
+    /// The weights to serve with.
+    pub fn teacher(&self) -> &dyn Buffer {
+        &*self.optimiser.teacher
+    }
+
+    pub fn student(&self) -> &dyn Buffer {
+        &*self.optimiser.student
+    }
+
+    /// Of the last update that reached each parameter.
+    pub fn gradient(&self) -> &dyn Buffer {
+        &*self.optimiser.gradient
+    }
+
+    /// The grid of patches that MIMA may hide.
+    pub fn patch_grid(&self) -> Size {
+        self.job.size.cells(self.settings.mask_patch)
+    }
+
+    pub fn learn(&mut self, lesson: &Lesson) -> Result<Step, EngineError> {
+        self.dice.draw(self.settings.mask_ratio, &mut self.patches);
+        self.step(lesson)
+    }
+
+    /// Learns with the given patches hidden, rather than random ones: for comparing with other implementations.
+    pub fn learn_hiding(&mut self, lesson: &Lesson, patches: &[bool]) -> Result<Step, EngineError> {
+        self.patches.copy_from_slice(patches);
+        self.step(lesson)
+    }
+
+    fn step(&mut self, lesson: &Lesson) -> Result<Step, EngineError> {
+        if self.settings.mima {
+            let (patch, stride) = (self.settings.mask_patch, self.job.network.stride());
+            mima::spread(&self.patches, patch, self.job.size, stride, &mut self.hidden_values);
+            self.hidden.write(&self.hidden_values)?;
+        }
+        self.run(Stage::TRUNK, lesson)?;
+        let mut losses = [0f32; 2];
+        self.losses.read(&mut losses)?;
+        let [segmentation_loss, loss] = losses;
+
+        let update = loss.is_finite().then(|| ddsd::choose(&self.settings, &mut self.tau, segmentation_loss));
+        if let Some(&(update, branch)) = self.branches.iter().find(|(kind, _)| Some(*kind) == update) {
+            self.run(branch, lesson)?;
+            self.optimiser.step(update)?;
+        }
+        Ok(Step { update, segmentation_loss, loss })
+    }
+
+    fn run(&mut self, stage: Stage, lesson: &Lesson) -> Result<(), EngineError> {
+        let mut bindings = vec![
+            Read(FRAME, &*lesson.frame),
+            Read(OPINION, &*lesson.opinion),
+            Read(PRESENCE, &*lesson.presence),
+            Read(HIDDEN, &*self.hidden),
+            Read(TEACHER, &*self.optimiser.teacher),
+            Read(STUDENT, &*self.optimiser.student),
+            Write(SHORTFALL, &mut *self.shortfall),
+            Write(LOSSES, &mut *self.losses),
+            Write(GRADIENT, &mut *self.optimiser.gradient),
+        ];
+        bindings.extend(self.job.source.as_deref().map(|weights| Read(SOURCE, weights)));
+        self.program.run(stage, &mut bindings)
+    }
+}
+
+/// Records the way from a lesson to the loss.
+fn forward(g: &mut Graph, job: &Job, settings: &Settings) -> Tensor {
+    let (network, size) = (&job.network, job.size);
+    let image = network.image(g, FRAME, size);
+    let opinion = g.load(OPINION.at(0), Lesson::opinion_shape(job, settings));
+    let labels = match settings.answer {
+        Answer::Teacher => {
+            let plain = Map { tensor: opinion, size: size.cells(network.stride()) };
+            Opinions::gather(g, network, settings, image, plain).labels(g, size, settings.labels)
+        }
+        Answer::Labels => {
+            PseudoLabels { target: opinion, presence: g.load(PRESENCE.at(0), Shape::new(1, network.config.classes())) }
+        }
+    };
+    let weights = icwl::class_weights(g, settings, labels.presence);
+
+    let (logits, reconstruction) = mima::student(g, network, settings, image);
+    let segmentation = g.cross_entropy(logits.tensor, Resampling::new(logits.size, size), labels.target, weights);
+    let loss = reconstruction.map_or(segmentation, |error| {
+        let weighted = g.affine(error, settings.rec_weight as f32, 0.0);
+        g.add(segmentation, weighted)
+    });
+    g.store(segmentation, LOSSES.at(0));
+    g.store(loss, LOSSES.at(1));
+    loss
+}
+
+/// Records, as a branch, the gradients that one kind of update needs.
+fn backward(g: &mut Graph, job: &Job, loss: Tensor, update: Update) -> Stage {
+    let branch = g.branch();
+    let groups = update.groups().iter().flat_map(|&group| job.network.parameters.tensors(g, STUDENT, group));
+    let (parameters, offsets): (Vec<Tensor>, Vec<usize>) = groups.unzip();
+    for (gradient, offset) in g.gradients(loss, &parameters).into_iter().zip(offsets) {
+        if let Some(gradient) = gradient {
+            g.store(gradient, GRADIENT.at(offset));
+        }
+    }
+    branch
+}

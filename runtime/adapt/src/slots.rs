@@ -1,0 +1,26 @@
+//! The names under which buffers are bound to programs.
+
+use acclimate_graph::Slot;
+
+/// RGB bytes at the network's size.
+pub const FRAME: Slot = Slot::new("frame");
+pub const MASK: Slot = Slot::new("mask");
+/// What the server found and the learner needs: the teacher's logits or, where they were served, the pseudo labels.
+pub const OPINION: Slot = Slot::new("opinion");
+/// CoTICA's Equation 7, when the server made the pseudo labels.
+pub const PRESENCE: Slot = Slot::new("presence");
+
+pub const SOURCE: Slot = Slot::steady("source");
+pub const TEACHER: Slot = Slot::new("teacher");
+pub const STUDENT: Slot = Slot::new("student");
+pub const GRADIENT: Slot = Slot::new("gradient");
+pub const MEAN: Slot = Slot::new("mean");
+pub const VARIANCE: Slot = Slot::new("variance");
+pub const RATES: Slot = Slot::new("rates");
+
+/// MIMA's mask, then the weight of one hidden value.
+pub const HIDDEN: Slot = Slot::new("hidden");
+/// ICWL's `1 − δ`.
+pub const SHORTFALL: Slot = Slot::new("shortfall");
+/// The segmentation loss, then the whole loss.
+pub const LOSSES: Slot = Slot::new("losses");

@@ -1,0 +1,150 @@
+//! The whole learner as bytes, and back. `docs/state.md` defines the format.
+//!
+//! Tensors go by name, in PyTorch's order, so a checkpoint outlives any change to how the buffers are laid out.
+
+use std::{borrow::Cow, collections::HashMap};
+
+use acclimate_graph::Buffer;
+use acclimate_models::{Group, Parameter, floats};
+use safetensors::{Dtype, SafeTensors, View};
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Learner, mima::Dice};
+
+const VERSION: u32 = 1;
+const HEADER_KEY: &str = "learner";
+const COPIES: [&str; 4] = ["student", "teacher", "adam_mean", "adam_variance"];
+const TAU: &str = "ddsd/tau";
+const SHORTFALL: &str = "icwl/shortfall";
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    version: u32,
+    model: String,
+    light_steps: u64,
+    heavy_steps: u64,
+    seed: u64,
+    draws: u64,
+}
+
+/// A tensor that is put in order only when its turn comes to be written.
+enum Entry<'a> {
+    Parameter(&'a Parameter, &'a [f32]),
+    Vector(Vec<f32>, [usize; 1]),
+}
+
+impl View for Entry<'_> {
+    fn dtype(&self) -> Dtype {
+        Dtype::F32
+    }
+
+    fn shape(&self) -> &[usize] {
+        match self {
+            Self::Parameter(parameter, _) => &parameter.dims,
+            Self::Vector(_, shape) => shape,
+        }
+    }
+
+    fn data(&self) -> Cow<'_, [u8]> {
+        match self {
+            Self::Parameter(parameter, flat) => bytemuck::cast_slice(&parameter.export(flat)).to_vec().into(),
+            Self::Vector(values, _) => bytemuck::cast_slice(values).into(),
+        }
+    }
+
+    fn data_len(&self) -> usize {
+        self.shape().iter().product::<usize>() * size_of::<f32>()
+    }
+}
+
+fn learnt(parameter: &&Parameter) -> bool {
+    parameter.group != Group::Fixed
+}
+
+pub fn save(learner: &Learner, fingerprint: u64) -> Result<Vec<u8>, Error> {
+    let (optimiser, Dice { seed, draws }) = (&learner.optimiser, learner.dice);
+    let buffers = [&optimiser.student, &optimiser.teacher, &optimiser.mean, &optimiser.variance];
+    let copies = buffers.map(|buffer| buffer.download::<f32>()).into_iter().collect::<Result<Vec<_>, _>>()?;
+    if !copies.iter().flatten().fold(true, |finite, value| finite & value.is_finite()) {
+        return Err(Error::State(
+            "the learner holds values that are not finite, so it was not saved; lower adapt.lr".into(),
+        ));
+    }
+    let mut entries = Vec::new();
+    for (copy, flat) in COPIES.iter().zip(&copies) {
+        let parameters = learner.job.network.parameters.iter().filter(learnt);
+        entries.extend(
+            parameters.map(|parameter| (format!("{copy}/{}", parameter.name), Entry::Parameter(parameter, flat))),
+        );
+    }
+    for (name, values) in [(TAU, vec![learner.tau]), (SHORTFALL, learner.shortfall.download()?)] {
+        let shape = [values.len()];
+        entries.push((name.into(), Entry::Vector(values, shape)));
+    }
+    let [light_steps, heavy_steps] = optimiser.steps;
+    let header =
+        Header { version: VERSION, model: format!("{fingerprint:016x}"), light_steps, heavy_steps, seed, draws };
+    let metadata = HashMap::from([(HEADER_KEY.into(), serde_json::to_string(&header).map_err(unreadable)?)]);
+    safetensors::serialize(entries, Some(metadata)).map_err(unreadable)
+}
+
+fn unreadable(error: impl std::fmt::Display) -> Error {
+    Error::State(format!("the checkpoint is not a learner's state ({error})"))
+}
+
+pub fn restore(learner: &mut Learner, fingerprint: u64, payload: &[u8]) -> Result<(), Error> {
+    let header = read_header(payload)?;
+    if header.model != format!("{fingerprint:016x}") {
+        return Err(Error::State(
+            "it was learnt from another model; give that --model, or another --state folder".into(),
+        ));
+    }
+    let tensors = SafeTensors::deserialize(payload).map_err(unreadable)?;
+    let parameters = &learner.job.network.parameters;
+    for (part, mark) in [("adapters", ".adapter."), ("MIMA", "mima.")] {
+        let stored = tensors.names().iter().any(|name| name.contains(mark));
+        if stored != parameters.iter().any(|parameter| parameter.name.contains(mark)) {
+            let (then, now) = if stored { ("with", "without") } else { ("without", "with") };
+            return Err(Error::State(format!(
+                "it was learnt {then} {part}, and this run is {now}; give the same --method, or another --state folder"
+            )));
+        }
+    }
+    let read = |name: &str, dims: &[usize]| match tensors.tensor(name).map_err(unreadable)? {
+        view if view.shape() == dims => floats(name, &view).map_err(unreadable),
+        view => Err(unreadable(format!("{name} has shape {:?}, not {dims:?}", view.shape()))),
+    };
+
+    let optimiser = &mut learner.optimiser;
+    let buffers: [&mut Box<dyn Buffer>; 4] =
+        [&mut optimiser.student, &mut optimiser.teacher, &mut optimiser.mean, &mut optimiser.variance];
+    for (copy, buffer) in COPIES.iter().zip(buffers) {
+        let mut flat = buffer.download::<f32>()?;
+        for parameter in parameters.iter().filter(learnt) {
+            parameter.import(&read(&format!("{copy}/{}", parameter.name), &parameter.dims)?, &mut flat);
+        }
+        buffer.write(&flat)?;
+    }
+    learner.shortfall.write(&read(SHORTFALL, &[learner.job.network.config.classes()])?)?;
+    learner.tau = read(TAU, &[1])?[0];
+    optimiser.steps = [header.light_steps, header.heavy_steps];
+    learner.dice = Dice { seed: header.seed, draws: header.draws };
+    Ok(())
+}
+
+fn read_header(payload: &[u8]) -> Result<Header, Error> {
+    let (_, metadata) = SafeTensors::read_metadata(payload).map_err(unreadable)?;
+    let text =
+        metadata.metadata().as_ref().and_then(|map| map.get(HEADER_KEY)).ok_or_else(|| unreadable("no header"))?;
+    match serde_json::from_str::<Versioned>(text).map_err(unreadable)?.version {
+        VERSION => serde_json::from_str(text).map_err(unreadable),
+        newer => Err(Error::State(format!(
+            "its learner format is version {newer}, and this release reads {VERSION}; upgrade acclimate"
+        ))),
+    }
+}

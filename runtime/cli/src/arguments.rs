@@ -1,0 +1,130 @@
+//! The command line.
+
+use std::{num::NonZeroUsize, path::PathBuf};
+
+use acclimate_service::{EngineChoice, Error, Method, Options, Paths, Size};
+use clap::{Args, Parser, ValueEnum, value_parser};
+
+/// Segmentation that keeps learning on the device, without labels.
+#[derive(Parser)]
+#[command(name = "acclimate", version)]
+pub enum Command {
+    /// Segment a video or a folder of images, and learn from it
+    Run {
+        /// A video file, a folder of images, or one image
+        source: PathBuf,
+        #[command(flatten)]
+        job: TrainedJob,
+    },
+    /// Run labelled legs in order, and score each
+    Replay {
+        /// Folders holding images/ and, optionally, labels/
+        #[arg(required = true, value_name = "LEG")]
+        legs: Vec<PathBuf>,
+        /// Times to go through all the legs
+        #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+        rounds: u32,
+        #[command(flatten)]
+        job: TrainedJob,
+    },
+    /// Time a method on random frames, and print the result as JSON
+    Bench {
+        /// A model's folder, or b0 to b5 for random weights
+        #[arg(long, default_value = "b0")]
+        model: PathBuf,
+        #[command(flatten)]
+        tuning: Tuning,
+    },
+}
+
+#[derive(Args)]
+pub struct TrainedJob {
+    /// A SegFormer's folder, with config.json and model.safetensors
+    #[arg(long, value_name = "DIR")]
+    model: PathBuf,
+    /// The checkpoint ring: resume from it, and save to it
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// Write each mask here, as an indexed PNG
+    #[arg(long, value_name = "DIR")]
+    masks: Option<PathBuf>,
+    /// Write a video of the masks over the frames (.mp4, .mov, .mkv or .webm)
+    #[arg(long, value_name = "FILE")]
+    overlay: Option<PathBuf>,
+    /// Write a report (.json)
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    #[command(flatten)]
+    tuning: Tuning,
+}
+
+#[derive(Args)]
+pub struct Tuning {
+    /// frozen, hybrid, cotica or hybrid-icat
+    #[arg(long, default_value_t)]
+    method: Method,
+    #[arg(long, value_enum, default_value = "auto", ignore_case = true)]
+    engine: EngineName,
+    /// The network's input size [default: the model's own]
+    #[arg(long, value_name = "WxH")]
+    size: Option<Size>,
+    #[arg(long, value_enum, default_value = "lockstep", ignore_case = true)]
+    pace: Pace,
+    /// Stop after this many frames [default: all, or 20 for bench]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    frames: Option<u64>,
+    /// Seeds new adapters and the student's masks; a resumed state keeps its own
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// Threads of the CPU engine [default: one per processor]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=512))]
+    threads: Option<u16>,
+    /// Settings, as TOML
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Override one setting, such as adapt.lr=1e-4; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum EngineName {
+    Auto,
+    Cpu,
+    #[value(hide = true)]
+    Cuda,
+    #[value(hide = true)]
+    Tensorrt,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Pace {
+    /// Learn from every frame
+    Lockstep,
+    #[value(hide = true)]
+    Realtime,
+}
+
+impl Tuning {
+    pub fn options(self, model: PathBuf) -> Result<Options, Error> {
+        if self.pace == Pace::Realtime {
+            return Err(Error::BadInput("this release has no real-time pace; use --pace lockstep".into()));
+        }
+        let engine = match self.engine {
+            EngineName::Auto => EngineChoice::Auto,
+            EngineName::Cpu => EngineChoice::Cpu,
+            EngineName::Cuda => EngineChoice::Cuda,
+            EngineName::Tensorrt => EngineChoice::TensorRt,
+        };
+        let Self { method, size, frames, seed, config, set: overrides, .. } = self;
+        let threads = self.threads.and_then(|threads| NonZeroUsize::new(threads.into()));
+        Ok(Options { model, method, engine, size, frames, seed, threads, config, overrides })
+    }
+}
+
+impl TrainedJob {
+    pub fn split(self) -> Result<(Options, Paths), Error> {
+        let Self { model, state, masks, overlay, report, tuning } = self;
+        Ok((tuning.options(model)?, Paths { state, masks, overlay, report }))
+    }
+}

@@ -1,1 +1,0 @@
-//! Segmentation that keeps learning on the device, without labels.

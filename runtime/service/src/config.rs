@@ -1,0 +1,98 @@
+//! Settings: the method's defaults, then the TOML file, then each `--set`.
+
+use std::{fs::File, io::Read, path::Path};
+
+use acclimate_adapt::Settings;
+use serde::{Deserialize, Serialize};
+use toml::{Table, Value};
+
+use crate::{Error, Options};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Sections {
+    adapt: Settings,
+    state: StateSettings,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StateSettings {
+    pub slots: usize,
+    /// Seconds between saves while a job runs.
+    pub interval: u32,
+}
+
+pub struct Config {
+    /// `None` for a method that does not learn.
+    pub adapt: Option<Settings>,
+    pub state: StateSettings,
+}
+
+impl Config {
+    pub fn load(options: &Options) -> Result<Self, Error> {
+        let preset = options.method.settings();
+        let state = StateSettings { slots: 3, interval: 600 };
+        let mut sections = Sections { adapt: preset.clone().unwrap_or_default(), state };
+        if let Some(path) = &options.config {
+            sections =
+                read(path).and_then(|file| sections.with(file)).map_err(|problem| Error::bad_input(path, problem))?;
+        }
+        for pair in &options.overrides {
+            let changed = parse_override(pair).and_then(|change| sections.with(change));
+            sections = changed.map_err(|problem| Error::BadInput(format!("--set {pair}: {problem}")))?;
+        }
+        let Sections { adapt, state } = sections;
+        adapt.check().map_err(Error::BadInput)?;
+        Ok(Self { adapt: preset.map(|_| adapt), state })
+    }
+}
+
+impl Sections {
+    /// Every key, and every value that is text, is a name of ours, so letter case means nothing.
+    fn with(&self, changes: Table) -> Result<Self, String> {
+        let mut all = Table::try_from(self).map_err(|error| error.to_string())?;
+        for (name, change) in changes {
+            let (Some(Value::Table(section)), Value::Table(change)) = (all.get_mut(&name.to_lowercase()), change)
+            else {
+                return Err(format!("unknown setting `{name}`: settings are named adapt.KEY and state.KEY"));
+            };
+            for (key, value) in change {
+                section
+                    .insert(key.to_lowercase(), value.as_str().map(|text| text.to_lowercase().into()).unwrap_or(value));
+            }
+        }
+        serde_path_to_error::deserialize(all).map_err(|error| {
+            format!("{}: {}", error.path(), error.inner().message().replace("unknown field", "unknown setting"))
+        })
+    }
+}
+
+fn read(path: &Path) -> Result<Table, String> {
+    let mut text = String::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
+        .map_err(|e| e.to_string())?;
+    if text.len() as u64 > MAX_FILE_BYTES {
+        return Err("a configuration file may be at most 1 MiB".into());
+    }
+    text.parse().map_err(|error: toml::de::Error| {
+        let line =
+            1 + text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|&byte| byte == b'\n').count();
+        format!("line {line}: {}", error.message())
+    })
+}
+
+fn parse_override(pair: &str) -> Result<Table, String> {
+    let (key, text) = pair.split_once('=').ok_or("write KEY=VALUE, such as adapt.lr=1e-4")?;
+    let text = text.trim().to_lowercase();
+    // A shell has eaten any quotes, and people write `.99`, which TOML does not allow.
+    let value = text.parse().ok().or_else(|| text.parse().ok().map(Value::Float)).unwrap_or(Value::String(text));
+    let table = |name: &str, value: Value| Table::from_iter([(name.trim().into(), value)]);
+    Ok(match key.split_once('.') {
+        Some((section, key)) => table(section, table(key, value).into()),
+        None => table(key, value),
+    })
+}

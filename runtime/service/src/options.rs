@@ -1,0 +1,74 @@
+//! What every job is asked to do, and the engine and model that this comes to.
+
+use std::{num::NonZeroUsize, path::PathBuf, sync::Arc};
+
+use acclimate_adapt::{Lockstep, Method, Settings};
+use acclimate_cpu::Cpu;
+use acclimate_graph::{Engine, Size};
+use acclimate_models::{Model, Variant};
+
+use crate::Error;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EngineChoice {
+    Auto,
+    Cpu,
+    Cuda,
+    TensorRt,
+}
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub model: PathBuf,
+    pub method: Method,
+    pub engine: EngineChoice,
+    /// Of the network's input; by default the model's own.
+    pub size: Option<Size>,
+    /// Stop after this many.
+    pub frames: Option<u64>,
+    pub seed: u64,
+    /// By default, one per processor.
+    pub threads: Option<NonZeroUsize>,
+    pub config: Option<PathBuf>,
+    /// `KEY=VALUE`, over the configuration file.
+    pub overrides: Vec<String>,
+}
+
+/// Where a job keeps its state and writes its results.
+#[derive(Clone, Debug, Default)]
+pub struct Paths {
+    pub state: Option<PathBuf>,
+    pub masks: Option<PathBuf>,
+    pub overlay: Option<PathBuf>,
+    pub report: Option<PathBuf>,
+}
+
+impl Options {
+    pub(crate) fn threads(&self) -> NonZeroUsize {
+        self.threads.or(std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN)
+    }
+
+    /// The published shape that `model` names, unless a file has that name.
+    pub(crate) fn variant(&self) -> Option<Variant> {
+        self.model.to_str()?.parse().ok().filter(|_| !self.model.exists())
+    }
+
+    fn engine(&self) -> Result<Arc<dyn Engine>, Error> {
+        let missing = |name: &str| Err(Error::BadInput(format!("this release has no {name} engine; use --engine cpu")));
+        match self.engine {
+            EngineChoice::Auto | EngineChoice::Cpu => Ok(Arc::new(Cpu::new(self.threads())?)),
+            EngineChoice::Cuda => missing("CUDA"),
+            EngineChoice::TensorRt => missing("TensorRT"),
+        }
+    }
+
+    pub(crate) fn lockstep(&self, settings: Option<Settings>) -> Result<Lockstep, Error> {
+        let (engine, extras) = (self.engine()?, settings.as_ref().map(Settings::extras).unwrap_or_default());
+        let model = match self.variant() {
+            Some(variant) => Model::random(variant, extras, self.seed),
+            None => Model::open(&self.model, extras, self.seed)?,
+        };
+        let size = self.size.unwrap_or(model.network.input.size());
+        Ok(Lockstep::new(engine, model, size, settings, self.seed)?)
+    }
+}

@@ -1,0 +1,60 @@
+//! `replay`: labelled legs through the model, round after round, scored leg by leg.
+//!
+//! The model is given frames and nothing else: neither labels nor the ends of legs reach it.
+
+use std::path::PathBuf;
+
+use acclimate_pipelines::{read_image, read_label};
+
+use crate::{
+    Error, LegReport, Observer, Options, Paths, Report,
+    drive::{Drive, Route},
+    leg::Leg,
+    score::Confusion,
+};
+
+pub fn replay(
+    folders: &[PathBuf],
+    rounds: u32,
+    options: &Options,
+    paths: &Paths,
+    observer: &mut dyn Observer,
+) -> Result<Report, Error> {
+    let legs = Leg::open_all(folders)?;
+    let frames = u64::from(rounds) * legs.iter().map(|leg| leg.samples.len() as u64).sum::<u64>();
+    let mut drive =
+        Drive::start(options, paths, Route { frames: Some(frames), rate: None, inputs: Vec::new() }, observer)?;
+    let outcome = feed(&mut drive, &legs, rounds);
+    drive.finish(outcome)
+}
+
+fn feed(drive: &mut Drive<'_>, legs: &[Leg], rounds: u32) -> Result<(), Error> {
+    for (round, leg) in (1..=rounds).flat_map(|round| legs.iter().map(move |leg| (round, leg))) {
+        let (first_frame, updates) = (drive.session.frames(), drive.session.updates);
+        let mut confusion = Confusion::new(drive.session.class_names().len());
+        for sample in &leg.samples {
+            if !drive.wants_frame() {
+                break;
+            }
+            let name = [round.to_string().into(), leg.name.clone().into(), sample.mask_name()];
+            let mask = drive.take(&read_image(&sample.image)?, &PathBuf::from_iter(name))?;
+            if let Some(path) = &sample.label {
+                confusion.add(&read_label(path)?, mask).map_err(|problem| Error::bad_input(path, problem))?;
+            }
+        }
+        let frames = drive.session.frames() - first_frame;
+        if frames == 0 {
+            break;
+        }
+        drive.end_leg(LegReport {
+            round,
+            leg: leg.name.clone(),
+            frames,
+            miou: confusion.miou(),
+            pixel_accuracy: confusion.pixel_accuracy(),
+            class_iou: confusion.class_iou(),
+            updates: drive.session.updates.since(updates),
+        });
+    }
+    Ok(())
+}

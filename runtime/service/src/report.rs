@@ -1,0 +1,72 @@
+//! What a job reports. `docs/commands.md` describes the JSON.
+
+use serde::Serialize;
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub method: &'static str,
+    pub engine: String,
+    pub size: String,
+    pub classes: Vec<String>,
+    pub frames: u64,
+    pub seconds: f64,
+    pub interrupted: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub miou: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pixel_accuracy: Option<f64>,
+    pub legs: Vec<LegReport>,
+    pub updates: Updates,
+    /// These methods run unguarded, so nothing rolls them back.
+    pub rollbacks: u64,
+    pub latency_ms: Latency,
+    pub generation: Generations,
+}
+
+#[derive(Debug, Serialize)]
+pub struct LegReport {
+    pub round: u32,
+    pub leg: String,
+    pub frames: u64,
+    pub miou: Option<f64>,
+    pub pixel_accuracy: Option<f64>,
+    pub class_iou: Vec<Option<f64>>,
+    pub updates: Updates,
+}
+
+/// Frames by what was learnt from them.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Updates {
+    pub full: u64,
+    pub adapter: u64,
+    pub skipped: u64,
+}
+
+impl Updates {
+    pub(crate) fn since(self, earlier: Self) -> Self {
+        Self {
+            full: self.full - earlier.full,
+            adapter: self.adapter - earlier.adapter,
+            skipped: self.skipped - earlier.skipped,
+        }
+    }
+
+    /// The percentage of updates that were full. `None` if there were none.
+    pub fn full_share(self) -> Option<f64> {
+        let updates = self.full + self.adapter;
+        (updates > 0).then(|| 100.0 * self.full as f64 / updates as f64)
+    }
+}
+
+/// From a decoded frame to its mask.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Latency {
+    pub p50: f64,
+    pub p99: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Generations {
+    pub start: u64,
+    pub end: u64,
+}

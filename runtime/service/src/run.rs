@@ -1,0 +1,41 @@
+//! `run`: a video or a folder of images through the model.
+
+use std::path::Path;
+
+use acclimate_pipelines::Source;
+
+use crate::{
+    Error, Observer, Options, Paths, Report,
+    drive::{Drive, Route},
+    outputs::folder_of,
+};
+
+pub fn run(path: &Path, options: &Options, paths: &Paths, observer: &mut dyn Observer) -> Result<Report, Error> {
+    let text = path.to_string_lossy();
+    if text.contains("://") || text.starts_with("gst:") || text.starts_with("/dev/video") {
+        // The source is not repeated, as a URI may hold a password.
+        return Err(Error::BadInput("this release reads video files and image folders, not cameras or streams".into()));
+    }
+    let mut source = acclimate_pipelines::open(path)?;
+    let mut inputs = vec![path.to_path_buf()];
+    // A single image whose name is its own mask's.
+    inputs.extend(path.ends_with(mask_name(0)).then(|| folder_of(path).into()));
+    let route = Route { frames: source.frame_count(), rate: source.frame_rate(), inputs };
+    let mut drive = Drive::start(options, paths, route, observer)?;
+    let outcome = feed(&mut drive, &mut *source);
+    drop(source);
+    drive.finish(outcome)
+}
+
+fn mask_name(frame: u64) -> String {
+    format!("{frame:06}.png")
+}
+
+fn feed(drive: &mut Drive<'_>, source: &mut dyn Source) -> Result<(), Error> {
+    while drive.wants_frame()
+        && let Some(frame) = source.next_frame()?
+    {
+        drive.take(&frame, mask_name(drive.session.frames()).as_ref())?;
+    }
+    Ok(())
+}
