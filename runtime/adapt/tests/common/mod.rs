@@ -1,0 +1,80 @@
+//! The small seeded model, and what the PyTorch reference made of it. `tests/reference/make_fixtures.py` writes both.
+#![allow(dead_code, reason = "each suite uses a part")]
+
+use std::{
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use acclimate_adapt::{Lockstep, Method, Settings, Step};
+use acclimate_cpu::Cpu;
+use acclimate_graph::{Engine, Size};
+use acclimate_models::{Extras, Model, floats};
+use safetensors::SafeTensors;
+
+pub const SIZE: Size = Size::new(83, 67);
+
+pub fn fixtures() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/reference/fixtures")
+}
+
+pub struct Fixture(Vec<u8>);
+
+impl Fixture {
+    pub fn open(name: &str) -> Self {
+        Self(std::fs::read(fixtures().join(format!("{name}.safetensors"))).unwrap())
+    }
+
+    pub fn get(&self, name: &str) -> Option<Vec<f32>> {
+        Some(floats(name, &SafeTensors::deserialize(&self.0).unwrap().tensor(name).ok()?).unwrap())
+    }
+
+    pub fn floats(&self, name: &str) -> Vec<f32> {
+        self.get(name).unwrap_or_else(|| panic!("the fixture has no {name}"))
+    }
+
+    pub fn bytes(&self, name: &str) -> Vec<u8> {
+        SafeTensors::deserialize(&self.0).unwrap().tensor(name).unwrap().data().to_vec()
+    }
+}
+
+pub fn engine(threads: usize) -> Arc<dyn Engine> {
+    Arc::new(Cpu::new(NonZeroUsize::new(threads).unwrap()).unwrap())
+}
+
+pub fn frames() -> Vec<Vec<u8>> {
+    Fixture::open("inputs").bytes("frames").chunks(3 * SIZE.area()).map(Vec::from).collect()
+}
+
+/// With the reference's adapters, token and reconstruction head, none of which is zero.
+pub fn model(extras: Extras) -> Model {
+    let (mut model, inputs) = (Model::open(&fixtures().join("model"), extras, 0).unwrap(), Fixture::open("inputs"));
+    for parameter in model.network.parameters.iter() {
+        if let Some(values) = inputs.get(&format!("extras/{}", parameter.name)) {
+            parameter.import(&values, &mut model.weights);
+        }
+    }
+    model
+}
+
+/// Settings at which ten frames show learning, and both gates fire.
+pub fn fast(method: Method) -> Settings {
+    Settings { lr: 3e-4, ema: 0.8, gate_ema: 0.5, sigma: 0.9, mask_patch: 16, ..method.settings().unwrap() }
+}
+
+pub fn lockstep(settings: &Settings, seed: u64) -> Lockstep {
+    Lockstep::new(engine(2), model(settings.extras()), SIZE, Some(settings.clone()), seed).unwrap()
+}
+
+pub fn serve(lockstep: &mut Lockstep, frame: &[u8]) -> Vec<u8> {
+    let size = lockstep.job().size;
+    let mut mask = vec![0; size.area()];
+    lockstep.serve(frame, size, &mut mask).unwrap();
+    mask
+}
+
+/// Serves and learns from each frame.
+pub fn drive(lockstep: &mut Lockstep, frames: &[Vec<u8>]) -> (Vec<Vec<u8>>, Vec<Step>) {
+    frames.iter().map(|frame| (serve(lockstep, frame), lockstep.learn().unwrap().unwrap())).unzip()
+}

@@ -1,0 +1,233 @@
+//! The cases. Each draws its own shapes, so that seeds cover widths around a vector's, and one tile as well as many.
+
+use acclimate_graph::{
+    AdamRule, Labels, Op, Presence, Resampling, Shape, Size, Tensor, ThresholdRule, Transposed, Window,
+};
+
+use crate::Case;
+
+type Build = fn(&mut Case);
+
+pub const ALL: &[(&str, Build)] = &[
+    ("normalise", normalise),
+    ("unary", unary),
+    ("binary", binary),
+    ("sums", sums),
+    ("tall product", |c| product(c, 700, 40)),
+    ("wide product", |c| product(c, 30, 420)),
+    ("transposed products", transposed_products),
+    ("layer norm", layer_norm),
+    ("patches", patches),
+    ("depthwise", depthwise),
+    ("attention", attention),
+    ("resize", resize),
+    ("best class", best_class),
+    ("thresholds", thresholds),
+    ("blend", blend),
+    ("hard cross-entropy", |c| cross_entropy(c, Labels::Hard)),
+    ("soft cross-entropy", |c| cross_entropy(c, Labels::Soft)),
+    ("squares L1", squares_l1),
+    ("adam and follow", optimise),
+    ("a random network", network),
+];
+
+fn size(c: &mut Case, least: usize, most: usize) -> Size {
+    Size::new(c.between(least, most), c.between(least, most))
+}
+
+fn resampling(c: &mut Case, to: Size) -> Resampling {
+    Resampling { from: size(c, 1, 24), to, mirrored: c.between(0, 1) == 1 }
+}
+
+fn normalise(c: &mut Case) {
+    let rows = c.between(1, 3000);
+    let bytes = c.constant(Shape::bytes(rows, 3), 0.0, 256.0);
+    let y = c.g.op(Op::Normalise { scale: [0.01, 0.02, 0.03], shift: [-1.0, -2.0, -3.0] }, &[bytes]);
+    c.expect(y);
+    c.expect(bytes);
+}
+
+fn unary(c: &mut Case) {
+    let (rows, cols) = (c.between(1, 200), c.between(1, 70));
+    let (x, positive) = (c.variable_within(rows, cols, -10.0, 10.0), c.variable_within(rows, cols, 0.5, 2.0));
+    for y in [c.g.gelu(x), c.g.relu(x), c.g.affine(x, 0.3, -1.0), c.g.power(positive, -0.5)] {
+        c.expect_gradients(y);
+    }
+}
+
+fn binary(c: &mut Case) {
+    let (rows, cols) = (c.between(1, 150), c.between(1, 70));
+    let a = c.variable(rows, cols);
+    for (rows, cols) in [(rows, cols), (1, cols), (rows, 1), (1, 1)] {
+        let b = c.variable(rows, cols);
+        let product = c.g.mul(a, b);
+        let sum = c.g.add(product, b);
+        c.expect_gradients(sum);
+    }
+}
+
+fn sums(c: &mut Case) {
+    let (rows, cols) = (c.between(1, 5000), c.between(1, 70));
+    let x = c.variable(rows, cols);
+    for op in [Op::ColumnSums, Op::RowSums] {
+        let y = c.g.op(op, &[x]);
+        c.expect(y);
+    }
+}
+
+fn product(c: &mut Case, most_rows: usize, most_cols: usize) {
+    let (rows, depth, cols) = (c.between(1, most_rows), c.between(1, most_cols), c.between(1, most_cols));
+    let [x, weights, bias, residual] =
+        [(rows, depth), (depth, cols), (1, cols), (rows, cols)].map(|(r, k)| c.variable(r, k));
+    let product = c.g.linear(x, weights, bias);
+    let y = c.g.add(residual, product);
+    c.expect_gradients(y);
+}
+
+fn transposed_products(c: &mut Case) {
+    let (rows, depth, cols) = (c.between(1, 400), c.between(200, 600), c.between(1, 50));
+    let [a, b, bias] = [(depth, rows), (depth, cols), (1, cols)].map(|(rows, cols)| c.variable(rows, cols));
+    let left = c.g.op(Op::MatMul(Transposed::Left), &[a, b, bias]);
+    let right = c.g.op(Op::MatMul(Transposed::Right), &[left, b]);
+    c.expect(left);
+    c.expect(right);
+}
+
+fn layer_norm(c: &mut Case) {
+    let (rows, cols) = (c.between(1, 900), c.between(4, 70));
+    let inputs = [c.variable_within(rows, cols, 1.0, 7.0), c.variable(1, cols), c.variable(1, cols)];
+    let y = c.g.op(Op::LayerNorm { epsilon: 1e-5 }, &inputs);
+    c.expect_gradients(y);
+}
+
+fn patches(c: &mut Case) {
+    for (kernel, stride, padding, most_channels) in [(7, 4, 3, 3), (3, 2, 1, 20), (4, 4, 0, 20)] {
+        let (input, channels) = (size(c, 4, 40), c.between(1, most_channels));
+        let x = c.variable(input.area(), channels);
+        let y = c.g.op(Op::Patches(Window { input, kernel, stride, padding }), &[x]);
+        c.expect_gradients(y);
+    }
+}
+
+fn depthwise(c: &mut Case) {
+    let (size, channels) = (size(c, 1, 45), c.between(1, 50));
+    let inputs = [size.area(), 9, 1].map(|rows| c.variable(rows, channels));
+    let y = c.g.op(Op::Depthwise { size, flipped: false }, &inputs);
+    c.expect_gradients(y);
+}
+
+fn attention(c: &mut Case) {
+    let (heads, queries, keys) = (c.between(1, 3), c.between(1, 260), c.between(1, 70));
+    let channels = heads * c.between(1, 36);
+    let inputs = [queries, keys, keys].map(|rows| c.variable(rows, channels));
+    let y = c.g.op(Op::Attention { heads }, &inputs);
+    c.expect_gradients(y);
+}
+
+fn resize(c: &mut Case) {
+    let (to, channels) = (size(c, 1, 50), c.between(1, 40));
+    let resampling = resampling(c, to);
+    let (x, addend) = (c.variable(resampling.from.area(), channels), c.variable(to.area(), channels));
+    let resized = c.g.resize(x, resampling);
+    let y = c.g.add(resized, addend);
+    c.expect_gradients(y);
+}
+
+fn logits(c: &mut Case, to: Size, classes: usize) -> (Tensor, Resampling) {
+    let resampling = resampling(c, to);
+    (c.variable_within(resampling.from.area(), classes, -4.0, 4.0), resampling)
+}
+
+fn best_class(c: &mut Case) {
+    let (to, classes) = (size(c, 1, 90), c.between(1, 21));
+    let (x, resampling) = logits(c, to, classes);
+    let [class, probability] = c.g.apply(Op::Confidence(resampling), &[x]);
+    let mask = c.g.op(Op::Argmax(resampling), &[x]);
+    [class, probability, mask].into_iter().for_each(|y| c.expect(y));
+}
+
+fn judged(c: &mut Case, pixels: usize, classes: usize) -> [Tensor; 2] {
+    [c.constant(Shape::bytes(pixels, 1), 0.0, classes as f32), c.constant(Shape::new(pixels, 1), 0.0, 1.0)]
+}
+
+fn thresholds(c: &mut Case) {
+    let (pixels, present) = (c.between(1, 3000), c.between(1, 20));
+    let inputs = judged(c, pixels, present);
+    let y = c.g.op(Op::Thresholds(ThresholdRule { classes: present + 1, tau0: 0.99, alpha: 0.2, beta: 0.5 }), &inputs);
+    c.expect(y);
+}
+
+fn blend(c: &mut Case) {
+    let (to, classes, count) = (size(c, 1, 80), c.between(2, 12), c.between(1, 14));
+    let (logits, views): (Vec<Tensor>, Vec<Resampling>) = (0..count).map(|_| logits(c, to, classes)).unzip();
+    let inputs =
+        [&judged(c, to.area(), classes)[..], &[c.constant(Shape::new(1, classes), 0.2, 0.8)], &logits].concat();
+    for (labels, presence) in [(Labels::Hard, Presence::Mass), (Labels::Soft, Presence::Confidence)] {
+        let outputs = c.g.apply::<3>(Op::Blend { views: views.clone(), labels, presence }, &inputs);
+        outputs.into_iter().for_each(|y| c.expect(y));
+    }
+}
+
+fn cross_entropy(c: &mut Case, labels: Labels) {
+    let (to, classes) = (size(c, 4, 80), c.between(2, 21));
+    let (x, resampling) = logits(c, to, classes);
+    let target = match labels {
+        // One class more than there are, which must weigh nothing.
+        Labels::Hard => c.constant(Shape::bytes(to.area(), 1), 0.0, classes as f32 + 1.0),
+        Labels::Soft => c.constant(Shape::new(to.area(), classes), 0.0, 1.0),
+    };
+    let weights = c.constant(Shape::new(1, classes), 0.1, 2.0);
+    let mean = c.g.cross_entropy(x, resampling, target, weights);
+    // Back to the size of a sum, so that each pixel's gradient stands well above the tolerance.
+    let y = c.g.affine(mean, to.area() as f32, 0.0);
+    c.expect_gradients(y);
+}
+
+fn squares_l1(c: &mut Case) {
+    let (image, side) = (size(c, 1, 90), c.between(1, 4));
+    let squares = image.cells(side).area();
+    let x = c.variable(squares, 3 * side * side);
+    let inputs = [x, c.constant(Shape::new(image.area(), 3), -2.0, 2.0), c.constant(Shape::new(squares, 1), 0.0, 1.0)];
+    let [y, _] = c.g.apply(Op::SquaresL1 { image, side }, &inputs);
+    c.expect_gradients(y);
+}
+
+fn optimise(c: &mut Case) {
+    let (rows, cols) = (c.between(1, 3000), c.between(1, 20));
+    let inputs = [c.variable(rows, cols), c.constant(Shape::new(1, 2), 0.1, 1.0)];
+    let [weights, mean, variance] = c.g.apply(Op::Adam(AdamRule { beta1: 0.9, beta2: 0.8, epsilon: 0.01 }), &inputs);
+    let average = c.g.op(Op::Follow { rate: 0.3 }, &[weights]);
+    [weights, mean, variance, average].into_iter().for_each(|y| c.expect(y));
+}
+
+/// Layers wired at random, to try fusion and the memory plan on graphs that nobody designed.
+fn network(c: &mut Case) {
+    let (size, channels) = (size(c, 10, 30), c.between(8, 20));
+    let mut maps = vec![c.variable(size.area(), channels)];
+    for _ in 0..10 {
+        let (x, other) = (maps[maps.len() - 1], maps[c.between(0, maps.len() - 1)]);
+        let small = |c: &mut Case, rows| c.variable_within(rows, channels, -0.4, 0.4);
+        let layer = match c.between(0, 4) {
+            0 => {
+                let (weights, bias) = (small(c, channels), small(c, 1));
+                c.g.linear(x, weights, bias)
+            }
+            1 => {
+                let inputs = [x, small(c, 1), small(c, 1)];
+                c.g.op(Op::LayerNorm { epsilon: 1e-5 }, &inputs)
+            }
+            2 => {
+                let weights = small(c, 9);
+                c.g.op(Op::Depthwise { size, flipped: false }, &[x, weights])
+            }
+            3 => {
+                let keys = c.g.resize(other, Resampling::new(size, Size::new(3, 2)));
+                let keys = c.g.affine(keys, 0.1, 0.0);
+                c.g.op(Op::Attention { heads: 1 }, &[x, keys, keys])
+            }
+            _ => c.g.gelu(x),
+        };
+        maps.push(c.g.add(layer, other));
+    }
+    c.expect_gradients(maps[maps.len() - 1]);
+}
