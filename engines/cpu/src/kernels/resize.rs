@@ -53,8 +53,16 @@ struct Resize {
 
 impl Kernel for Resize {
     #[inline(always)]
-    fn run<S: Simd>(&self, simd: S, mut tile: Tile<'_>) {
-        let (map, channels): (&[f32], _) = (tile.input(0), self.channels);
+    fn run<S: Simd>(&self, simd: S, tile: Tile<'_>) {
+        // Images get a copy of the loop in which their three channels are a constant.
+        if self.channels == 3 { self.pixels(simd, tile, 3) } else { self.pixels(simd, tile, self.channels) }
+    }
+}
+
+impl Resize {
+    #[inline(always)]
+    fn pixels<S: Simd>(&self, simd: S, mut tile: Tile<'_>, channels: usize) {
+        let map: &[f32] = tile.input(0);
         let mut addends = (tile.inputs.len() > 1).then(|| tile.input::<f32>(1).chunks_exact(channels));
         let output = tile.output::<f32>(0).chunks_exact_mut(channels);
         for ((x, y), into) in positions(tile.rows, self.resampling.to).zip(output) {
