@@ -100,8 +100,8 @@ impl Observer for Console {
     fn started(&mut self, description: &str, frames: Option<u64>) {
         let _ = writeln!(io::stderr(), "Running {description}");
         let template = match frames {
-            Some(_) => "{wide_bar} {pos}/{len} frames, {per_sec:.1}, {eta} left",
-            None => "{spinner} {pos} frames, {per_sec:.1}",
+            Some(_) => "{bar:40} {pos}/{len} frames, {per_sec:1}, {eta} left",
+            None => "{spinner} {pos} frames, {per_sec:1}",
         };
         self.bar.set_style(ProgressStyle::with_template(template).expect("the templates are sound"));
         frames.inspect(|&frames| self.bar.set_length(frames));
