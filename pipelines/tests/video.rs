@@ -191,3 +191,15 @@ fn dropping_a_source_midway_lets_go_of_its_file() {
     drop(source);
     assert!(!is_open());
 }
+
+#[test]
+fn an_mp4_whose_second_half_was_never_written_fails_to_open() {
+    let chain = "videotestsrc pattern=snow num-buffers=30 ! x264enc ! mp4mux faststart=true";
+    let folder = tempdir().unwrap();
+    let path = record(&folder, "reserved.mp4", chain, "");
+    let mut bytes = fs::read(&path).unwrap();
+    let half = bytes.len() / 2;
+    bytes[half..].fill(0);
+    fs::write(&path, bytes).unwrap();
+    assert_refused(open(&path), "all zeros");
+}

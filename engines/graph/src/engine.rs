@@ -27,7 +27,7 @@ pub trait Engine: Send + Sync {
     fn compile(&self, plan: &Plan) -> Result<Box<dyn Program>, EngineError>;
 }
 
-/// Memory that outlives a run. Only the engine that made it can bind it.
+/// Memory that outlives a run. Only engines on the same device can bind it.
 pub trait Buffer: Any + Send + Sync {
     fn bytes(&self) -> usize;
 

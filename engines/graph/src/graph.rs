@@ -29,7 +29,7 @@ impl Shape {
     }
 
     pub const fn elements(self) -> usize {
-        self.rows * self.cols
+        self.rows.strict_mul(self.cols)
     }
 
     pub const fn element_size(self) -> usize {
@@ -40,7 +40,7 @@ impl Shape {
     }
 
     pub const fn byte_size(self) -> usize {
-        self.elements() * self.element_size()
+        self.elements().strict_mul(self.element_size())
     }
 }
 
@@ -90,8 +90,8 @@ impl Value {
     /// The slot and the bytes of it that hold this value.
     pub fn span(&self) -> Option<(Slot, Range<usize>)> {
         let place = self.place?;
-        let start = place.offset * self.shape.element_size();
-        Some((place.slot, start..start + self.shape.byte_size()))
+        let start = place.offset.strict_mul(self.shape.element_size());
+        Some((place.slot, start..start.strict_add(self.shape.byte_size())))
     }
 }
 
@@ -127,6 +127,8 @@ pub struct Graph {
     pub(crate) values: Vec<Value>,
     pub(crate) nodes: Vec<Node>,
     pub(crate) branches: usize,
+    /// Of each value that is computed rather than loaded.
+    stages: HashMap<Tensor, Stage>,
     loads: HashMap<(Place, Shape), Tensor>,
     /// Nodes by the debug form of their operation, since floats do not hash, and by their inputs.
     known: HashMap<(String, Vec<Tensor>), usize>,
@@ -147,8 +149,7 @@ impl Graph {
 
     /// Has `x` computed straight into a bound buffer. Only stored values, and what they need, are ever computed.
     pub fn store(&mut self, mut x: Tensor, place: Place) {
-        let computed_here = |node: &Node| node.stage.0 == self.branches && node.outputs.contains(&x);
-        if self.values[x.0].place.is_some() || !self.nodes.iter().rev().any(computed_here) {
+        if self.values[x.0].place.is_some() || self.stages.get(&x) != Some(&Stage(self.branches)) {
             x = self.push(Op::Copy, &[x])[0];
         }
         self.values[x.0].place = Some(place);
@@ -175,12 +176,16 @@ impl Graph {
     }
 
     fn push(&mut self, op: Op, inputs: &[Tensor]) -> &[Tensor] {
+        let stage = Stage(self.branches);
+        let visible = |x: &Tensor| self.stages.get(x).is_none_or(|made| [Stage::TRUNK, stage].contains(made));
+        assert!(inputs.iter().all(visible), "{op:?} reads a value of another branch");
         let shapes: Vec<Shape> = inputs.iter().map(|&x| self.shape(x)).collect();
         let results = op.outputs(&shapes).unwrap_or_else(|| panic!("{op:?} cannot take {shapes:?}"));
         assert!(results.iter().all(|shape| shape.elements() > 0), "{op:?} gives nothing for {shapes:?}");
-        let outputs = (self.values.len()..self.values.len() + results.len()).map(Tensor).collect();
+        let outputs: Vec<Tensor> = (self.values.len()..self.values.len() + results.len()).map(Tensor).collect();
+        self.stages.extend(outputs.iter().map(|&y| (y, stage)));
         self.values.extend(results.into_iter().map(|shape| Value { shape, place: None }));
-        self.nodes.push(Node { op, inputs: inputs.to_vec(), addend: None, outputs, stage: Stage(self.branches) });
+        self.nodes.push(Node { op, inputs: inputs.to_vec(), addend: None, outputs, stage });
         &self.nodes[self.nodes.len() - 1].outputs
     }
 }

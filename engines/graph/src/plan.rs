@@ -88,8 +88,11 @@ fn fuse_additions(values: &[Value], nodes: Vec<Node>) -> Vec<Node> {
     fused.into_iter().flatten().collect()
 }
 
+/// The bytes of a slot that a value takes, and the stage that writes them, if any does.
+type Touch = (Range<usize>, Option<Stage>);
+
 fn slot_uses(values: &[Value], nodes: &[Node]) -> Vec<SlotUse> {
-    let mut touched: HashMap<Slot, HashMap<usize, (Range<usize>, Option<Stage>)>> = HashMap::new();
+    let mut touched: HashMap<Slot, HashMap<usize, Touch>> = HashMap::new();
     for node in nodes {
         let writes = node.outputs.iter().map(|&y| (y, Some(node.stage)));
         for (x, writer) in node.reads().map(|x| (x, None)).chain(writes) {
@@ -164,6 +167,16 @@ mod tests {
         }
         let stages: Vec<usize> = g.plan().nodes().iter().map(|node| node.stage.0).collect();
         assert_eq!(stages, [0, 1, 2]);
+    }
+
+    #[test]
+    #[should_panic(expected = "another branch")]
+    fn reading_from_another_branch_is_refused() {
+        let (mut g, x, _) = square_of_input();
+        g.branch();
+        let active = g.relu(x);
+        g.branch();
+        g.gelu(active);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, str::FromStr};
 
 use acclimate_graph::Size;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 /// Masks are bytes, and labels keep 255 for "ignore".
 const MAX_CLASSES: usize = 255;
@@ -131,15 +131,40 @@ pub struct Input {
     do_rescale: bool,
     rescale_factor: f64,
     do_normalize: bool,
-    image_mean: [f64; 3],
-    image_std: [f64; 3],
+    image_mean: PerChannel,
+    image_std: PerChannel,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(untagged, expecting = "size must be a number, or hold a width and a height")]
+#[serde(untagged, expecting = "image_mean and image_std must each be one number or three")]
+enum PerChannel {
+    Same(f64),
+    Each([f64; 3]),
+}
+
+impl PerChannel {
+    fn values(self) -> [f64; 3] {
+        match self {
+            Self::Same(value) => [value; 3],
+            Self::Each(values) => values,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(untagged)]
 enum InputSize {
     Square(usize),
-    Sides { width: usize, height: usize },
+    /// Also as the list `[height, width]`.
+    Sides(Sides),
+    /// Such as a shortest edge, which leaves the size to each image.
+    Open(IgnoredAny),
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+struct Sides {
+    height: usize,
+    width: usize,
 }
 
 impl Default for Input {
@@ -149,28 +174,30 @@ impl Default for Input {
             do_rescale: true,
             rescale_factor: 1.0 / 255.0,
             do_normalize: true,
-            image_mean: [0.485, 0.456, 0.406],
-            image_std: [0.229, 0.224, 0.225],
+            image_mean: PerChannel::Each([0.485, 0.456, 0.406]),
+            image_std: PerChannel::Each([0.229, 0.224, 0.225]),
         }
     }
 }
 
 impl Input {
     pub(crate) fn sized(Size { width, height }: Size) -> Self {
-        Self { size: InputSize::Sides { width, height }, ..Self::default() }
+        Self { size: InputSize::Sides(Sides { width, height }), ..Self::default() }
     }
 
-    /// The size that the model was made for.
-    pub fn size(&self) -> Size {
+    /// The size that the model was made for, if it names one.
+    pub fn size(&self) -> Option<Size> {
         match self.size {
-            InputSize::Square(side) => Size::new(side, side),
-            InputSize::Sides { width, height } => Size::new(width, height),
+            InputSize::Square(side) => Some(Size::new(side, side)),
+            InputSize::Sides(Sides { width, height }) => Some(Size::new(width, height)),
+            InputSize::Open(_) => None,
         }
     }
 
     /// What each channel's bytes are multiplied by, and what is then added.
     pub(crate) fn factors(&self) -> ([f32; 3], [f32; 3]) {
-        let (mean, std) = if self.do_normalize { (self.image_mean, self.image_std) } else { ([0.0; 3], [1.0; 3]) };
+        let (mean, std) =
+            if self.do_normalize { (self.image_mean.values(), self.image_std.values()) } else { ([0.0; 3], [1.0; 3]) };
         let unit = if self.do_rescale { self.rescale_factor } else { 1.0 };
         (std.map(|std| (unit / std) as f32), [0, 1, 2].map(|channel| (-mean[channel] / std[channel]) as f32))
     }

@@ -40,9 +40,8 @@ impl Model {
     /// the weights stands for their folder. Extras that the file lacks start from `seed`; those that it has are used.
     pub fn open(path: &Path, extras: Extras, seed: u64) -> Result<Self, ModelError> {
         let found = fs::metadata(path).map_err(|error| format!("{error}; --model takes a model's folder"));
-        let file = if found.map_err(at(path))?.is_dir() { path.join("model.safetensors") } else { path.into() };
-        let (config_path, input_path) =
-            (file.with_file_name("config.json"), file.with_file_name("preprocessor_config.json"));
+        found.map_err(at(path))?;
+        let [file, config_path, input_path] = Self::files(path);
         let config: Config = read_json(&config_path)?;
         config.check().map_err(at(&config_path))?;
         let input: Input = if input_path.exists() { read_json(&input_path)? } else { Input::default() };
@@ -58,6 +57,12 @@ impl Model {
         let read =
             |parameter: &Parameter| tensors.tensor(&parameter.name).ok().map(|view| floats(&parameter.name, &view));
         Self::fill(network, seed, read).map_err(at(&file))
+    }
+
+    /// The weights, configuration and preprocessor files that [`open`](Self::open) reads.
+    pub fn files(path: &Path) -> [PathBuf; 3] {
+        let weights = if path.is_dir() { path.join("model.safetensors") } else { path.into() };
+        [weights.clone(), weights.with_file_name("config.json"), weights.with_file_name("preprocessor_config.json")]
     }
 
     /// Random weights in a published shape, for Cityscapes' 19 classes at 320×240.

@@ -58,7 +58,7 @@ impl Parameter {
         (self.offset + part * shape.elements(), shape)
     }
 
-    /// Calls `visit` with each element's index in PyTorch's order, and its index in the flat buffer.
+    /// Calls `visit` with each element's index in PyTorch's order, and its index within [`range`](Self::range).
     fn pair_up(&self, mut visit: impl FnMut(usize, usize)) {
         let dim = |axis: usize| self.dims.get(axis).copied().unwrap_or(1);
         let (outputs, inputs, window) = (dim(0), dim(1), dim(2) * dim(3));
@@ -68,7 +68,7 @@ impl Parameter {
                 for position in 0..window {
                     for output in first..outputs.min(first + ALIGNMENT) {
                         let ours = (position * inputs + input) * outputs + output;
-                        visit((output * inputs + input) * window + position, self.offset + ours);
+                        visit((output * inputs + input) * window + position, ours);
                     }
                 }
             }
@@ -77,13 +77,23 @@ impl Parameter {
 
     /// Puts `values`, in PyTorch's order, into a flat buffer.
     pub fn import(&self, values: &[f32], flat: &mut [f32]) {
-        self.pair_up(|theirs, ours| flat[ours] = values[theirs]);
+        self.pair_up(|theirs, ours| flat[self.offset + ours] = values[theirs]);
     }
 
     /// This parameter's part of a flat buffer, in PyTorch's order.
     pub fn export(&self, flat: &[f32]) -> Vec<f32> {
+        self.reorder(&flat[self.range()])
+    }
+
+    /// Where it lies in a flat buffer.
+    pub fn range(&self) -> Range<usize> {
+        self.offset..self.offset + self.elements()
+    }
+
+    /// What its [`range`](Self::range) holds, in PyTorch's order.
+    pub fn reorder(&self, stored: &[f32]) -> Vec<f32> {
         let mut values = vec![0.0; self.elements()];
-        self.pair_up(|theirs, ours| values[theirs] = flat[ours]);
+        self.pair_up(|theirs, ours| values[theirs] = stored[ours]);
         values
     }
 }

@@ -111,10 +111,14 @@ fn files_saved_on_windows_and_older_preprocessors_load() {
     edit(&folder, "config.json", |bytes| {
         format!("\u{feff}{}", String::from_utf8(bytes).unwrap().replace('\n', "\r\n")).into()
     });
-    edit(&folder, "preprocessor_config.json", |_| r#"{"size": 640, "reduce_labels": false}"#.into());
-    let model = Model::open(&folder.path().join("model.safetensors"), BOTH, 0).unwrap();
-    assert_eq!(
-        (model.network.input.size().to_string(), &model.network.config.class_names()[2]),
-        ("640x640".into(), &"road".into())
-    );
+    for (input, size) in [
+        (r#"{"size": 640, "reduce_labels": false}"#, Some("640x640")),
+        (r#"{"size": [64, 96], "image_mean": 0.5, "image_std": 0.5}"#, Some("96x64")),
+        (r#"{"size": {"shortest_edge": 512}}"#, None),
+    ] {
+        edit(&folder, "preprocessor_config.json", |_| input.into());
+        let network = Model::open(&folder.path().join("model.safetensors"), BOTH, 0).unwrap().network;
+        assert_eq!(network.input.size(), size.map(|size| size.parse().unwrap()));
+        assert_eq!(network.config.class_names()[2], "road");
+    }
 }

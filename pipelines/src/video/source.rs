@@ -39,6 +39,10 @@ fn survey(path: &Path) -> Result<(Option<u64>, u64), Error> {
     let (mut headers, mut is_framed) = (0, true);
     while let Some(sample) = track.pull()? {
         pixels = pixels.max(checked_pixels(&sample, path)?);
+        if is_blank(&sample) {
+            let problem = format!("the video is truncated or damaged: frame {count} is all zeros");
+            return Err(Error::unusable(path, problem, "copy it again, or re-encode the part that plays"));
+        }
         count += u64::from(is_shown(&sample));
         headers = header_packets(&sample);
         // A bare stream with no parser arrives in blocks of bytes, which have no place in time.
@@ -89,6 +93,14 @@ fn checked_pixels(sample: &gst::Sample, path: &Path) -> Result<u64, Error> {
 fn declared_rate(sample: &gst::Sample) -> Option<FrameRate> {
     let rate = fields(sample)?.get::<gst::Fraction>("framerate").ok().filter(|rate| rate.numer() > 0)?;
     Some(FrameRate { frames: rate.numer().try_into().ok()?, seconds: rate.denom().try_into().ok()? })
+}
+
+/// Whether a coded frame was never written, as when a download that reserved its room was cut short.
+fn is_blank(sample: &gst::Sample) -> bool {
+    let is_raw =
+        fields(sample).is_some_and(|fields| ["video/x-raw", "video/x-bayer"].contains(&fields.name().as_str()));
+    let bytes = sample.buffer().filter(|_| !is_raw).and_then(|buffer| buffer.map_readable().ok());
+    bytes.is_some_and(|bytes| bytes.len() >= 16 && bytes.iter().all(|&byte| byte == 0))
 }
 
 /// An edit list keeps packets that only serve to decode others. They lie outside the segment.

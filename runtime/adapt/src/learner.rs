@@ -7,7 +7,7 @@ use acclimate_graph::{
 use acclimate_models::Map;
 
 use crate::{
-    Answer, Job, Lesson, Settings, Update, ddsd,
+    Answer, Error, Job, Lesson, Settings, Update, ddsd,
     icat::{Opinions, PseudoLabels},
     icwl,
     mima::{self, Dice},
@@ -18,8 +18,7 @@ use crate::{
 /// What came of one lesson.
 #[derive(Clone, Copy, Debug)]
 pub struct Step {
-    /// `None` if the loss was not finite, and so no weight changed.
-    pub update: Option<Update>,
+    pub update: Update,
     /// The part of the loss that the gate looks at.
     pub segmentation_loss: f32,
     pub loss: f32,
@@ -40,6 +39,7 @@ pub struct Learner {
     pub(crate) shortfall: Box<dyn Buffer>,
     pub(crate) tau: f32,
     pub(crate) dice: Dice,
+    pub(crate) diverged: bool,
 }
 
 impl Learner {
@@ -63,6 +63,7 @@ impl Learner {
             shortfall: job.engine.buffer(Shape::new(1, job.network.config.classes()).byte_size())?,
             tau: 0.0,
             dice: Dice { seed, draws: 0 },
+            diverged: false,
         })
     }
 
@@ -85,18 +86,18 @@ impl Learner {
         self.job.size.cells(self.settings.mask_patch)
     }
 
-    pub fn learn(&mut self, lesson: &Lesson) -> Result<Step, EngineError> {
+    pub fn learn(&mut self, lesson: &Lesson) -> Result<Step, Error> {
         self.dice.draw(self.settings.mask_ratio, &mut self.patches);
         self.step(lesson)
     }
 
     /// Learns with the given patches hidden, rather than random ones: for comparing with other implementations.
-    pub fn learn_hiding(&mut self, lesson: &Lesson, patches: &[bool]) -> Result<Step, EngineError> {
+    pub fn learn_hiding(&mut self, lesson: &Lesson, patches: &[bool]) -> Result<Step, Error> {
         self.patches.copy_from_slice(patches);
         self.step(lesson)
     }
 
-    fn step(&mut self, lesson: &Lesson) -> Result<Step, EngineError> {
+    fn step(&mut self, lesson: &Lesson) -> Result<Step, Error> {
         if self.settings.mima {
             let (patch, stride) = (self.settings.mask_patch, self.job.network.stride());
             mima::spread(&self.patches, patch, self.job.size, stride, &mut self.hidden_values);
@@ -107,11 +108,15 @@ impl Learner {
         self.losses.read(&mut losses)?;
         let [segmentation_loss, loss] = losses;
 
-        let update = loss.is_finite().then(|| ddsd::choose(&self.settings, &mut self.tau, segmentation_loss));
-        if let Some(&(update, branch)) = self.branches.iter().find(|(kind, _)| Some(*kind) == update) {
-            self.run(branch, lesson)?;
-            self.optimiser.step(update)?;
+        self.diverged |= !loss.is_finite();
+        if self.diverged {
+            return Err(Error::Diverged);
         }
+
+        let update = ddsd::choose(&self.settings, &mut self.tau, segmentation_loss);
+        let &(_, branch) = self.branches.iter().find(|(kind, _)| *kind == update).expect("the gate's own choice");
+        self.run(branch, lesson)?;
+        self.optimiser.step(update)?;
         Ok(Step { update, segmentation_loss, loss })
     }
 

@@ -1,7 +1,7 @@
 //! Test-time adaptation methods, written once against the graph, for any engine. No I/O and no clock.
 //!
 //! A [`Server`] makes masks with whatever weights it is lent, and leaves a [`Lesson`]. A [`Learner`] takes lessons and
-//! moves its teacher. They share nothing else, so they can run in [`Lockstep`] or apart.
+//! moves its teacher. Nothing else that changes passes between them. [`Lockstep`] runs them in turn.
 
 mod ddsd;
 mod icat;
@@ -32,6 +32,9 @@ pub enum Error {
     /// The settings, the size and the model do not go together.
     #[error("{0}")]
     Settings(String),
+    /// A loss or a weight is not finite. The learner is of no more use, and refuses to be saved.
+    #[error("learning has diverged to numbers that are not finite; lower adapt.lr, and start from an earlier state")]
+    Diverged,
     /// A checkpoint does not fit this learner.
     #[error("{0}")]
     State(String),

@@ -61,7 +61,7 @@ impl Lockstep {
 
     /// Learns from the frame that was served last. `None` when frozen.
     pub fn learn(&mut self) -> Result<Option<Step>, Error> {
-        Ok(self.learner.as_mut().map(|learner| learner.learn(&self.lesson)).transpose()?)
+        self.learner.as_mut().map(|learner| learner.learn(&self.lesson)).transpose()
     }
 
     /// The learner and what it would learn next. `None` when frozen.

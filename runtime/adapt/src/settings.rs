@@ -35,7 +35,7 @@ impl Method {
         let both = Settings::default();
         match self {
             Self::Frozen => None,
-            Self::Hybrid => Some(Settings { views: Views::None, icwl: false, ..both }),
+            Self::Hybrid => Some(Settings { views: Views::None, icat: false, icwl: false, ..both }),
             Self::Cotica => Some(Settings {
                 views: Views::Multiscale,
                 judge: Judge::Source,

@@ -2,9 +2,9 @@
 //!
 //! Tensors go by name, in PyTorch's order, so a checkpoint outlives any change to how the buffers are laid out.
 
-use std::{borrow::Cow, collections::HashMap};
+use std::{borrow::Cow, cell::Cell, collections::HashMap};
 
-use acclimate_graph::Buffer;
+use acclimate_graph::{Buffer, EngineError};
 use acclimate_models::{Group, Parameter, floats};
 use safetensors::{Dtype, SafeTensors, View};
 use serde::{Deserialize, Serialize};
@@ -32,10 +32,13 @@ struct Header {
     draws: u64,
 }
 
-/// A tensor that is put in order only when its turn comes to be written.
-enum Entry<'a> {
-    Parameter(&'a Parameter, &'a [f32]),
-    Vector(Vec<f32>, [usize; 1]),
+/// A tensor that is fetched only when its turn comes to be written, so that saving needs room for one copy of the
+/// state rather than two.
+struct Entry<'a> {
+    dims: Vec<usize>,
+    fetch: Box<dyn Fn() -> Result<Vec<f32>, EngineError> + 'a>,
+    /// Where a failure goes, as a `View` cannot return one.
+    failure: &'a Cell<Option<Error>>,
 }
 
 impl View for Entry<'_> {
@@ -44,21 +47,23 @@ impl View for Entry<'_> {
     }
 
     fn shape(&self) -> &[usize] {
-        match self {
-            Self::Parameter(parameter, _) => &parameter.dims,
-            Self::Vector(_, shape) => shape,
-        }
+        &self.dims
     }
 
     fn data(&self) -> Cow<'_, [u8]> {
-        match self {
-            Self::Parameter(parameter, flat) => bytemuck::cast_slice(&parameter.export(flat)).to_vec().into(),
-            Self::Vector(values, _) => bytemuck::cast_slice(values).into(),
-        }
+        let failure = match (self.fetch)() {
+            Ok(values) if values.iter().all(|value| value.is_finite()) => {
+                return bytemuck::cast_slice(&values).to_vec().into();
+            }
+            Ok(_) => Error::Diverged,
+            Err(error) => error.into(),
+        };
+        self.failure.set(Some(failure));
+        Cow::default()
     }
 
     fn data_len(&self) -> usize {
-        self.shape().iter().product::<usize>() * size_of::<f32>()
+        self.dims.iter().product::<usize>() * size_of::<f32>()
     }
 }
 
@@ -67,30 +72,35 @@ fn learnt(parameter: &&Parameter) -> bool {
 }
 
 pub fn save(learner: &Learner, fingerprint: u64) -> Result<Vec<u8>, Error> {
-    let (optimiser, Dice { seed, draws }) = (&learner.optimiser, learner.dice);
+    if learner.diverged {
+        return Err(Error::Diverged);
+    }
+    let (optimiser, network, failure) = (&learner.optimiser, &learner.job.network, &Cell::new(None));
+    let mut entries = vec![
+        (TAU.into(), Entry { dims: vec![1], fetch: Box::new(|| Ok(vec![learner.tau])), failure }),
+        (
+            SHORTFALL.into(),
+            Entry { dims: vec![network.config.classes()], fetch: Box::new(|| learner.shortfall.download()), failure },
+        ),
+    ];
     let buffers = [&optimiser.student, &optimiser.teacher, &optimiser.mean, &optimiser.variance];
-    let copies = buffers.map(|buffer| buffer.download::<f32>()).into_iter().collect::<Result<Vec<_>, _>>()?;
-    if !copies.iter().flatten().fold(true, |finite, value| finite & value.is_finite()) {
-        return Err(Error::State(
-            "the learner holds values that are not finite, so it was not saved; lower adapt.lr".into(),
-        ));
+    for (copy, buffer) in COPIES.iter().zip(buffers) {
+        for parameter in network.parameters.iter().filter(learnt) {
+            let fetch = Box::new(move || {
+                let mut stored = vec![0f32; parameter.elements()];
+                buffer.read_bytes(parameter.range().start * size_of::<f32>(), bytemuck::cast_slice_mut(&mut stored))?;
+                Ok(parameter.reorder(&stored))
+            });
+            entries
+                .push((format!("{copy}/{}", parameter.name), Entry { dims: parameter.dims.clone(), fetch, failure }));
+        }
     }
-    let mut entries = Vec::new();
-    for (copy, flat) in COPIES.iter().zip(&copies) {
-        let parameters = learner.job.network.parameters.iter().filter(learnt);
-        entries.extend(
-            parameters.map(|parameter| (format!("{copy}/{}", parameter.name), Entry::Parameter(parameter, flat))),
-        );
-    }
-    for (name, values) in [(TAU, vec![learner.tau]), (SHORTFALL, learner.shortfall.download()?)] {
-        let shape = [values.len()];
-        entries.push((name.into(), Entry::Vector(values, shape)));
-    }
-    let [light_steps, heavy_steps] = optimiser.steps;
+    let ([light_steps, heavy_steps], Dice { seed, draws }) = (optimiser.steps, learner.dice);
     let header =
         Header { version: VERSION, model: format!("{fingerprint:016x}"), light_steps, heavy_steps, seed, draws };
     let metadata = HashMap::from([(HEADER_KEY.into(), serde_json::to_string(&header).map_err(unreadable)?)]);
-    safetensors::serialize(entries, Some(metadata)).map_err(unreadable)
+    let payload = safetensors::serialize(entries, Some(metadata)).map_err(unreadable)?;
+    failure.take().map_or(Ok(payload), Err)
 }
 
 fn unreadable(error: impl std::fmt::Display) -> Error {
@@ -111,7 +121,7 @@ pub fn restore(learner: &mut Learner, fingerprint: u64, payload: &[u8]) -> Resul
         if stored != parameters.iter().any(|parameter| parameter.name.contains(mark)) {
             let (then, now) = if stored { ("with", "without") } else { ("without", "with") };
             return Err(Error::State(format!(
-                "it was learnt {then} {part}, and this run is {now}; give the same --method, or another --state folder"
+                "it was learnt {then} {part}, and this run is {now}; give its method and settings, or another --state folder"
             )));
         }
     }
@@ -134,6 +144,7 @@ pub fn restore(learner: &mut Learner, fingerprint: u64, payload: &[u8]) -> Resul
     learner.tau = read(TAU, &[1])?[0];
     optimiser.steps = [header.light_steps, header.heavy_steps];
     learner.dice = Dice { seed: header.seed, draws: header.draws };
+    learner.diverged = false;
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 mod common;
 
-use acclimate_adapt::{Answer, Gate, Judge, Lockstep, Method, Settings, Views};
+use acclimate_adapt::{Answer, Error, Gate, Judge, Lockstep, Method, Settings, Views};
 use acclimate_graph::{Labels, Presence, Size};
 use acclimate_models::Model;
 use common::{SIZE, drive, engine, fast, fixtures, frames, lockstep, model};
@@ -74,9 +74,7 @@ fn every_setting_switches_something_on_its_own() {
     let outcome = |change: &fn(&mut Settings)| {
         let mut settings = base.clone();
         change(&mut settings);
-        let (masks, steps) = drive(&mut lockstep(&settings, 0), &frames);
-        assert!(steps.iter().all(|step| step.update.is_some()), "{settings:?}");
-        masks
+        drive(&mut lockstep(&settings, 0), &frames).0
     };
     let outcomes: Vec<_> = changes.iter().map(outcome).collect();
     for (index, outcome) in outcomes.iter().enumerate() {
@@ -109,15 +107,24 @@ fn any_size_and_thread_count_give_the_same_loss() {
 }
 
 #[test]
-fn a_loss_that_is_not_finite_changes_no_weight() {
-    let settings = fast(Method::Hybrid);
+fn a_loss_that_is_not_finite_changes_no_weight_and_is_never_saved() {
+    let settings = fast(Method::HybridIcat);
     let mut model = model(settings.extras());
     let bias = model.network.parameters.iter().find(|parameter| parameter.name == "mima.head.classifier.bias").unwrap();
     bias.import(&[f32::MAX; 48], &mut model.weights);
     let weights = model.weights.clone();
     let mut lockstep = Lockstep::new(engine(1), model, SIZE, Some(settings), 0).unwrap();
-    assert!(drive(&mut lockstep, &frames()[..1]).1[0].update.is_none());
+    common::serve(&mut lockstep, &frames()[0]);
+    assert!(matches!((lockstep.learn(), lockstep.save()), (Err(Error::Diverged), Err(Error::Diverged))));
     assert!(lockstep.learner().unwrap().0.student().download::<f32>().unwrap() == weights);
+}
+
+#[test]
+fn a_weight_that_is_not_finite_is_never_saved() {
+    let settings = fast(Method::Hybrid);
+    let mut model = model(settings.extras());
+    model.weights[0] = f32::INFINITY;
+    assert!(matches!(Lockstep::new(engine(1), model, SIZE, Some(settings), 0).unwrap().save(), Err(Error::Diverged)));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use acclimate_graph::{
     Graph, Labels, Slot, Stage,
 };
 use acclimate_models::{Extras, Group};
-use common::{Fixture, SIZE, engine, fast, frames, lockstep, model, serve};
+use common::{Fixture, SIZE, engine, fast, frames, lockstep, model, pairs, serve};
 
 #[test]
 fn logits_match_with_and_without_adapters() {
@@ -27,8 +27,7 @@ fn logits_match_with_and_without_adapters() {
         engine.compile(&g.plan()).unwrap().run(Stage::TRUNK, bindings).unwrap();
 
         let (found, expected) = (result.download::<f32>().unwrap(), Fixture::open("inputs").floats(name));
-        assert_eq!(found.len(), expected.len());
-        let errors = found.iter().zip(&expected).map(|(found, expected)| (found - expected).abs());
+        let errors = pairs(&found, expected).map(|(found, expected)| (found - expected).abs());
         let worst = errors.max_by(f32::total_cmp).unwrap();
         println!("{name}: off by at most {worst:e}");
         assert!(worst < 1e-4);
@@ -67,7 +66,7 @@ fn every_gradient_matches() {
                 assert!(found.iter().all(|&value| value == 0.0), "an adapter update computed the gradient of {name}");
                 continue;
             }
-            for (found, expected) in found.into_iter().zip(fixture.floats(&format!("gradient/{name}"))) {
+            for (found, expected) in pairs(&found, fixture.floats(&format!("gradient/{name}"))) {
                 assert!(
                     (found - expected).abs() <= 1e-3 * expected.abs() + 1e-5,
                     "{case}, {name}: {found}, not {expected}"
@@ -81,14 +80,13 @@ fn assert_ten_steps_match(case: &str, settings: &Settings) {
     let (mut lockstep, fixture) = (lockstep(settings, 0), Fixture::open(case));
     let (masks, steps): (Vec<_>, Vec<_>) = (0..10).map(|number| step(&mut lockstep, number)).unzip();
 
-    let full: Vec<u8> = steps.iter().map(|step| u8::from(step.update.unwrap() == Update::Full)).collect();
+    let full: Vec<u8> = steps.iter().map(|step| u8::from(step.update == Update::Full)).collect();
     assert_eq!(full, fixture.bytes("full"));
     assert_eq!(full.contains(&0), settings.gate == Gate::Ddsd, "both gates must fire");
     let errors = steps.iter().zip(fixture.floats("losses")).map(|(step, expected)| (step.loss - expected).abs());
     let loss_error = errors.max_by(f32::total_cmp).unwrap();
     assert!(loss_error < 1e-3, "a loss is off by {loss_error}");
-    let differing =
-        masks[9].iter().zip(fixture.bytes("last_mask")).filter(|&(&found, expected)| found != expected).count();
+    let differing = pairs(&masks[9], fixture.bytes("last_mask")).filter(|(found, expected)| found != expected).count();
     assert!(differing <= 2, "{differing} pixels of the last mask differ");
 
     let (start, (learner, _)) = (model(settings.extras()), lockstep.learner().unwrap());
@@ -105,7 +103,7 @@ fn assert_ten_steps_match(case: &str, settings: &Settings) {
                 continue;
             }
             let expected = fixture.floats(&format!("{copy}/{name}"));
-            let error: f32 = found.iter().zip(&expected).map(|(found, expected)| (found - expected).powi(2)).sum();
+            let error: f32 = pairs(&found, expected.clone()).map(|(found, expected)| (found - expected).powi(2)).sum();
             let share = (error / expected.iter().map(|change| change * change).sum::<f32>()).sqrt();
             assert!(share < 0.02, "the change in the {copy}'s {name} is off by {:.1}%", 100.0 * share);
             worst = worst.max(share);

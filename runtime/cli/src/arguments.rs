@@ -63,8 +63,9 @@ pub struct Tuning {
     /// frozen, hybrid, cotica or hybrid-icat
     #[arg(long, default_value_t)]
     method: Method,
-    #[arg(long, value_enum, default_value = "auto", ignore_case = true)]
-    engine: EngineName,
+    /// auto or cpu
+    #[arg(long, default_value = "auto")]
+    engine: EngineChoice,
     /// The network's input size [default: the model's own]
     #[arg(long, value_name = "WxH")]
     size: Option<Size>,
@@ -87,16 +88,6 @@ pub struct Tuning {
     set: Vec<String>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum EngineName {
-    Auto,
-    Cpu,
-    #[value(hide = true)]
-    Cuda,
-    #[value(hide = true)]
-    Tensorrt,
-}
-
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Pace {
     /// Learn from every frame
@@ -110,13 +101,7 @@ impl Tuning {
         if self.pace == Pace::Realtime {
             return Err(Error::BadInput("this release has no real-time pace; use --pace lockstep".into()));
         }
-        let engine = match self.engine {
-            EngineName::Auto => EngineChoice::Auto,
-            EngineName::Cpu => EngineChoice::Cpu,
-            EngineName::Cuda => EngineChoice::Cuda,
-            EngineName::Tensorrt => EngineChoice::TensorRt,
-        };
-        let Self { method, size, frames, seed, config, set: overrides, .. } = self;
+        let Self { method, engine, size, frames, seed, config, set: overrides, .. } = self;
         let threads = self.threads.and_then(|threads| NonZeroUsize::new(threads.into()));
         Ok(Options { model, method, engine, size, frames, seed, threads, config, overrides })
     }

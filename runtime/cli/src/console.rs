@@ -1,7 +1,7 @@
 //! What a person at the terminal sees: progress and warnings on standard error, results on standard output.
 
 use std::{
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -10,7 +10,7 @@ use std::{
 
 use acclimate_service::{Error, LegReport, Observer, Paths, Report};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 pub struct Console {
     bar: ProgressBar,
@@ -39,7 +39,9 @@ impl Console {
             .format(|line, record| writeln!(line, "{}: {}", record.level().as_str().to_lowercase(), record.args()))
             .target(env_logger::Target::Pipe(Box::new(AboveBar(bar.clone()))))
             .init();
-        for signal in [SIGINT, SIGTERM] {
+        // A closed terminal is a stop too. Under `nohup` there is no terminal, and the signal must stay ignored.
+        let on_terminal = io::stdout().is_terminal() || io::stderr().is_terminal();
+        for signal in [SIGINT, SIGTERM].into_iter().chain(on_terminal.then_some(SIGHUP)) {
             let handled = signal_hook::flag::register(signal, stop.clone());
             handled.map_err(|error| Error::Failed(format!("cannot handle signal {signal}: {error}")))?;
         }

@@ -1,4 +1,6 @@
 //! Bad input gives one clear message and exit status 2, and leaves the stored state as it was.
+//!
+//! A damaged image is found only in its turn, so there this holds for a run in which no save fell due.
 
 mod common;
 
@@ -51,7 +53,10 @@ fn videos_that_cannot_be_read_whole() {
     let mut bare = w.command("run clip.mp4 --model model --state state");
     bare.env("GST_PLUGIN_SYSTEM_PATH_1_0", w.path("frames")).env("GST_REGISTRY_1_0", w.path("registry.bin"));
     assert_command_refused(&w, &mut bare, "install the Debian package");
-    assert_refused(&w, "run clip.mp4 --overlay ./clip.mp4", "would be overwritten");
+    fs::hard_link(w.path("clip.mp4"), w.path("link.mp4")).unwrap();
+    for name in ["./clip.mp4", "new/../clip.mp4", "link.mp4"] {
+        assert_refused(&w, &format!("run clip.mp4 --overlay {name}"), "would be overwritten");
+    }
     assert_refused(&w, "run clip.mp4 --overlay overlay.gif", "overlay.gif");
 }
 
@@ -66,7 +71,7 @@ fn images_and_labels_that_are_not_sound() {
     w.png("leg/labels/frame0.png", 101, 75, &[0; 101 * 75]);
     assert_refused(&w, "replay leg", "frame1.png: labels/ has no file of this name");
     w.png("leg/labels/frame1.png", 101, 75, &[9; 101 * 75]);
-    assert_refused(&w, "replay leg", "frame1.png: it has class 9");
+    assert_refused(&w, "replay leg --set state.interval=0", "frame1.png: it has class 9");
     w.png("leg/labels/frame1.png", 4, 4, &[0; 16]);
     assert_refused(&w, "replay leg", "it is 4x4, but its image is 101x75");
     w.write("leg/images/frame1.jpg", "");
@@ -115,6 +120,13 @@ fn outputs_that_cannot_be_written() {
     }
     assert_refused(&w, "run frames --report r.csv", ".json");
     assert_refused(&w, "run frames --masks frames/", "would be overwritten");
+    assert_refused(&w, "run frames --masks made/../frames", "would be overwritten");
+    assert_refused(&w, "run frames --model model/model.safetensors --report model/config.json", "would be overwritten");
+    assert_refused(&w, "run frames --masks x.json --report x.json", "x.json: cannot write it");
+    assert_refused(&w, "run frames --state y.json --report y.json", "cannot be an output file");
+    w.images("leg/images", 0..1);
+    w.write("masks/1", "");
+    assert_refused(&w, "replay leg --masks masks", "masks/1/leg");
     assert_refused(&w, "run frames --report model/config.json", "would be overwritten");
     assert_refused(&w, "run absent --state new", "absent");
     assert!(!w.path("new").exists());

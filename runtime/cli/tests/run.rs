@@ -2,6 +2,8 @@
 
 mod common;
 
+use std::process::{Command, Stdio};
+
 use acclimate_pipelines::read_label;
 use common::{FAST, Workshop, frame};
 use serde_json::{Value, json};
@@ -118,18 +120,22 @@ fn a_file_and_overrides_mean_the_same_however_they_are_typed() {
 #[test]
 #[cfg_attr(not(feature = "gstreamer"), ignore = "needs the gstreamer feature")]
 fn ctrl_c_finishes_the_overlay_and_saves_the_state() {
-    for signal in ["INT", "TERM"] {
+    for signal in ["INT", "TERM", "HUP"] {
         let w = Workshop::new();
         w.images("leg/images", 0..3);
         let endless =
             "replay leg --rounds 1000000 --model model --state state --masks masks --overlay o.mp4 --report r.json";
-        let mut child = w.command(endless).stdout(std::process::Stdio::null()).spawn().unwrap();
+        // `script` gives it a terminal, as a person has.
+        let mut terminal = Command::new("script");
+        terminal.args(["-qec", &format!("echo $$ > pid; exec \"$ACCLIMATE\" {endless}"), "/dev/null"]);
+        terminal.env("ACCLIMATE", env!("CARGO_BIN_EXE_acclimate")).env("SHELL", "/bin/sh").current_dir(w.path("."));
+        let mut child = terminal.stdin(Stdio::null()).stdout(Stdio::null()).spawn().unwrap();
         while !w.path("masks/2").exists() {
             assert!(child.try_wait().unwrap().is_none(), "it ended by itself");
             std::thread::sleep(std::time::Duration::from_millis(10));
         }
-        let kill = format!("kill -{signal} {}", child.id());
-        assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        let kill = format!("kill -{signal} $(cat pid)");
+        assert!(Command::new("sh").args(["-c", &kill]).current_dir(w.path(".")).status().unwrap().success());
         assert!(child.wait().unwrap().success());
 
         let report = w.json("r.json");
@@ -149,6 +155,29 @@ fn an_output_that_fails_under_way_exits_1_and_keeps_what_was_learnt() {
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8(output.stderr).unwrap().contains("000003.png"));
     assert!(w.succeed("run frames --model model --state state").0.contains("generation 3 to 8"));
+}
+
+#[test]
+fn a_learner_that_diverges_exits_1_and_is_not_saved() {
+    let w = Workshop::new();
+    w.images("frames", 0..2);
+    w.succeed("run frames --model model --state state");
+    let before = w.files("state");
+    // Inputs this large overflow the reconstruction loss at once.
+    w.write("model/preprocessor_config.json", r#"{"size": 64, "rescale_factor": 1e35}"#);
+    let output = w.command("run frames --model model --state state").output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8(output.stderr).unwrap().contains("diverged") && w.files("state") == before);
+}
+
+#[test]
+fn masks_left_by_a_longer_run_are_pointed_out() {
+    let w = Workshop::new();
+    w.images("frames", 0..3);
+    let log = |frames: u32| w.succeed(&format!("run frames --model model --masks masks --frames {frames}")).1;
+    assert!(
+        !log(3).contains("earlier run") && log(2).contains("000002.png and any masks after it are from an earlier run")
+    );
 }
 
 #[test]

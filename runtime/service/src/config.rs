@@ -2,7 +2,7 @@
 
 use std::{fs::File, io::Read, path::Path};
 
-use acclimate_adapt::Settings;
+use acclimate_adapt::{Settings, Views};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
@@ -46,6 +46,9 @@ impl Config {
         }
         let Sections { adapt, state } = sections;
         adapt.check().map_err(Error::BadInput)?;
+        if adapt.icat && adapt.views == Views::None {
+            log::warn!("adapt.icat has no second opinion to choose while adapt.views is none");
+        }
         Ok(Self { adapt: preset.map(|_| adapt), state })
     }
 }

@@ -5,6 +5,7 @@ use std::{
     time::Instant,
 };
 
+use acclimate_models::Model;
 use acclimate_pipelines::{Frame, FrameRate, Mask};
 
 use crate::{
@@ -21,6 +22,8 @@ pub struct Route {
     pub rate: Option<FrameRate>,
     /// Files and folders that are read.
     pub inputs: Vec<PathBuf>,
+    /// Where the first masks go, within the folder of masks.
+    pub mask_folders: Vec<PathBuf>,
 }
 
 pub struct Drive<'a> {
@@ -36,7 +39,7 @@ impl<'a> Drive<'a> {
     pub fn start(
         options: &'a Options,
         paths: &Paths,
-        route: Route,
+        mut route: Route,
         observer: &'a mut dyn Observer,
     ) -> Result<Self, Error> {
         if options.variant().is_some() {
@@ -46,15 +49,16 @@ impl<'a> Drive<'a> {
             ));
         }
         let mut session = Session::new(options, Config::load(options)?)?;
-        let model_files = ["config.json", "preprocessor_config.json"].map(|name| options.model.join(name));
-        let inputs = [route.inputs, model_files.into()].concat();
-        let outputs = Outputs::open(paths, &inputs, &session.class_names(), route.rate)?;
+        route.inputs.extend(Model::files(&options.model).into_iter().chain(options.config.clone()));
+        let outputs = Outputs::open(paths, &route, &session.class_names())?;
         // Last, so that no other mistake even creates the state folder.
         paths.state.as_deref().map(|folder| session.resume(folder)).transpose()?;
 
         let mut description = format!("{} at {} on {}", options.method, session.size(), session.engine());
         if session.generation.start > 0 {
             description += &format!(", resuming from generation {}", session.generation.start);
+        } else if paths.state.is_some() {
+            description += ", starting from the factory model";
         }
         observer.started(&description, route.frames.into_iter().chain(options.frames).min());
         Ok(Self { options, observer, session, outputs, legs: Vec::new(), started: Instant::now() })

@@ -1,6 +1,6 @@
 //! What every job is asked to do, and the engine and model that this comes to.
 
-use std::{num::NonZeroUsize, path::PathBuf, sync::Arc};
+use std::{num::NonZeroUsize, path::PathBuf, str::FromStr, sync::Arc};
 
 use acclimate_adapt::{Lockstep, Method, Settings};
 use acclimate_cpu::Cpu;
@@ -15,6 +15,20 @@ pub enum EngineChoice {
     Cpu,
     Cuda,
     TensorRt,
+}
+
+impl FromStr for EngineChoice {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match name.to_lowercase().as_str() {
+            "auto" => Ok(Self::Auto),
+            "cpu" => Ok(Self::Cpu),
+            "cuda" => Ok(Self::Cuda),
+            "tensorrt" => Ok(Self::TensorRt),
+            _ => Err("choose auto or cpu"),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -68,7 +82,9 @@ impl Options {
             Some(variant) => Model::random(variant, extras, self.seed),
             None => Model::open(&self.model, extras, self.seed)?,
         };
-        let size = self.size.unwrap_or(model.network.input.size());
+        let no_size =
+            || Error::bad_input(&self.model, "preprocessor_config.json gives no width and height; give --size");
+        let size = self.size.or(model.network.input.size()).ok_or_else(no_size)?;
         Ok(Lockstep::new(engine, model, size, settings, self.seed)?)
     }
 }

@@ -3,12 +3,13 @@
 use std::{
     fs,
     io::Write,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
-use acclimate_pipelines::{Frame, FrameRate, Mask, Overlay, Palette, write_mask};
+use acclimate_pipelines::{Frame, Mask, Overlay, Palette, write_mask};
 
-use crate::{Error, Paths, Report};
+use crate::{Error, Paths, Report, drive::Route};
 
 pub struct Outputs {
     palette: Palette,
@@ -18,30 +19,30 @@ pub struct Outputs {
 }
 
 impl Outputs {
-    /// `inputs` are the files and folders that the job reads, which no output may be.
-    pub fn open(paths: &Paths, inputs: &[PathBuf], classes: &[String], rate: Option<FrameRate>) -> Result<Self, Error> {
-        let inputs: Vec<PathBuf> = inputs.iter().filter_map(|input| input.canonicalize().ok()).collect();
-        for output in [&paths.masks, &paths.overlay, &paths.report].into_iter().flatten() {
-            if output.canonicalize().is_ok_and(|output| inputs.contains(&output)) {
-                return Err(Error::bad_input(
-                    output,
-                    "this is an input too, and would be overwritten; choose another name",
-                ));
-            }
+    pub fn open(paths: &Paths, route: &Route, classes: &[String]) -> Result<Self, Error> {
+        if let Some(masks) = &paths.masks {
+            route
+                .mask_folders
+                .iter()
+                .map(|folder| masks.join(folder))
+                .chain([masks.clone()])
+                .try_for_each(|at| writable(&at))?;
         }
+        [&paths.overlay, &paths.report].into_iter().flatten().try_for_each(|file| writable(folder_of(file)))?;
+        // Only now that the folders exist does every path lead somewhere.
+        check_distinct(paths, &route.inputs)?;
+
         if let Some(report) = &paths.report {
-            if !report.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) || report.is_dir() {
+            if !report.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
                 return Err(Error::bad_input(report, "a report must be a .json file"));
             }
-            writable(folder_of(report))?;
+            let opened = report.exists().then(|| fs::File::options().read(true).write(true).open(report)).transpose();
+            opened.map_err(|error| Error::bad_input(report, format!("cannot write it: {error}")))?;
         }
-        paths.masks.as_deref().map(writable).transpose()?;
         let palette = Palette::for_classes(classes);
-        let overlay = paths.overlay.as_deref().map(|path| {
-            writable(folder_of(path))?;
-            Ok::<_, Error>(Overlay::create(path, rate, palette.clone())?)
-        });
-        Ok(Self { overlay: overlay.transpose()?, palette, masks: paths.masks.clone(), report: paths.report.clone() })
+        let overlay =
+            paths.overlay.as_deref().map(|path| Overlay::create(path, route.rate, palette.clone())).transpose()?;
+        Ok(Self { overlay, palette, masks: paths.masks.clone(), report: paths.report.clone() })
     }
 
     /// `name` is the mask's path within the folder of masks.
@@ -63,6 +64,22 @@ impl Outputs {
         let text = serde_json::to_string_pretty(report).expect("a report is plain data");
         fs::File::create(path).and_then(|mut file| writeln!(file, "{text}")).map_err(|error| unwritten(path, error))
     }
+}
+
+/// Compares files rather than names, as links and `..` give one file many names.
+fn check_distinct(paths: &Paths, inputs: &[PathBuf]) -> Result<(), Error> {
+    let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
+    for output in [&paths.masks, &paths.overlay, &paths.report].into_iter().flatten() {
+        if identity(output).is_some_and(|file| inputs.iter().any(|input| identity(input) == Some(file))) {
+            return Err(Error::bad_input(
+                output,
+                "this is an input too, and would be overwritten; choose another name",
+            ));
+        }
+    }
+    let files = [&paths.overlay, &paths.report];
+    let clash = paths.state.as_ref().filter(|_| files.contains(&&paths.state));
+    clash.map_or(Ok(()), |state| Err(Error::bad_input(state, "the state's folder cannot be an output file too")))
 }
 
 fn unwritten(path: &Path, error: std::io::Error) -> Error {

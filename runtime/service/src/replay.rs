@@ -22,10 +22,25 @@ pub fn replay(
 ) -> Result<Report, Error> {
     let legs = Leg::open_all(folders)?;
     let frames = u64::from(rounds) * legs.iter().map(|leg| leg.samples.len() as u64).sum::<u64>();
-    let mut drive =
-        Drive::start(options, paths, Route { frames: Some(frames), rate: None, inputs: Vec::new() }, observer)?;
-    let outcome = feed(&mut drive, &legs, rounds);
+    let mask_folders = legs.iter().map(|leg| mask_folder(1, leg)).collect();
+    let route = Route { frames: Some(frames), rate: None, inputs: Vec::new(), mask_folders };
+    let mut drive = Drive::start(options, paths, route, observer)?;
+    let outcome = check_labels(&drive, &legs).and_then(|()| feed(&mut drive, &legs, rounds));
     drive.finish(outcome)
+}
+
+fn mask_folder(round: u32, leg: &Leg) -> PathBuf {
+    [&round.to_string(), &leg.name].iter().collect()
+}
+
+/// Labels of another class set are a common mistake, and should not cost the hours before their leg.
+fn check_labels(drive: &Drive<'_>, legs: &[Leg]) -> Result<(), Error> {
+    let mut confusion = Confusion::new(drive.session.class_names().len());
+    let labels = legs.iter().flat_map(|leg| &leg.samples).filter_map(|sample| sample.label.as_ref());
+    labels.take_while(|_| drive.wants_frame()).try_for_each(|path| {
+        let label = read_label(path)?;
+        confusion.add(&label, &label).map_err(|problem| Error::bad_input(path, problem))
+    })
 }
 
 fn feed(drive: &mut Drive<'_>, legs: &[Leg], rounds: u32) -> Result<(), Error> {
@@ -36,8 +51,7 @@ fn feed(drive: &mut Drive<'_>, legs: &[Leg], rounds: u32) -> Result<(), Error> {
             if !drive.wants_frame() {
                 break;
             }
-            let name = [round.to_string().into(), leg.name.clone().into(), sample.mask_name()];
-            let mask = drive.take(&read_image(&sample.image)?, &PathBuf::from_iter(name))?;
+            let mask = drive.take(&read_image(&sample.image)?, &mask_folder(round, leg).join(sample.mask_name()))?;
             if let Some(path) = &sample.label {
                 confusion.add(&read_label(path)?, mask).map_err(|problem| Error::bad_input(path, problem))?;
             }

@@ -20,11 +20,17 @@ pub fn run(path: &Path, options: &Options, paths: &Paths, observer: &mut dyn Obs
     let mut inputs = vec![path.to_path_buf()];
     // A single image whose name is its own mask's.
     inputs.extend(path.ends_with(mask_name(0)).then(|| folder_of(path).into()));
-    let route = Route { frames: source.frame_count(), rate: source.frame_rate(), inputs };
+    let route = Route { frames: source.frame_count(), rate: source.frame_rate(), inputs, mask_folders: Vec::new() };
     let mut drive = Drive::start(options, paths, route, observer)?;
     let outcome = feed(&mut drive, &mut *source);
     drop(source);
-    drive.finish(outcome)
+    let report = drive.finish(outcome)?;
+    if let Some(stale) =
+        paths.masks.as_ref().map(|masks| masks.join(mask_name(report.frames))).filter(|next| next.exists())
+    {
+        log::warn!("{} and any masks after it are from an earlier run", stale.display());
+    }
+    Ok(report)
 }
 
 fn mask_name(frame: u64) -> String {

@@ -95,19 +95,15 @@ impl Session {
 
     /// Learns from the frame that was served last.
     pub fn learn(&mut self) -> Result<(), Error> {
-        let step = self.lockstep.learn()?;
-        let update = step.and_then(|step| step.update);
+        let step = self.lockstep.learn();
+        // Whatever is in the ring is better than this.
+        self.checkpoints.take_if(|_| matches!(step, Err(acclimate_adapt::Error::Diverged)));
+        let update = step?.map(|step| step.update);
         *match update {
             Some(Update::Full) => &mut self.updates.full,
             Some(Update::Adapter) => &mut self.updates.adapter,
             None => &mut self.updates.skipped,
         } += 1;
-        if step.is_some() && update.is_none() && self.updates.skipped == 1 {
-            log::warn!(
-                "the loss of frame {} is not finite, so it was not learnt from; lower adapt.lr",
-                self.frames() - 1
-            );
-        }
         self.generation.end += u64::from(update.is_some());
         if self.checkpoints.as_ref().is_some_and(Checkpoints::is_due) { self.save() } else { Ok(()) }
     }

@@ -92,6 +92,7 @@ pub fn exp2<S: Simd>(x: Vector<S>) -> Vector<S> {
 }
 
 /// A minimax fit of `2^x` on [−½, ½], exact at zero.
+#[expect(clippy::approx_constant, reason = "the fitted slope is near ln 2, but is not it")]
 const EXP2_COEFFICIENTS: [f32; 6] = [1.3264727e-3, 9.671513e-3, 5.5507336e-2, 2.4022242e-1, 6.93147e-1, 1.0];
 
 /// Abramowitz and Stegun 7.1.28, rescaled to the normal distribution: `Φ(−a) = P(a)⁻¹⁶` within 2e-7.

@@ -78,3 +78,9 @@ pub fn serve(lockstep: &mut Lockstep, frame: &[u8]) -> Vec<u8> {
 pub fn drive(lockstep: &mut Lockstep, frames: &[Vec<u8>]) -> (Vec<Vec<u8>>, Vec<Step>) {
     frames.iter().map(|frame| (serve(lockstep, frame), lockstep.learn().unwrap().unwrap())).unzip()
 }
+
+/// The pairs of two lists, which must be equally long.
+pub fn pairs<'a, T: Copy>(found: &'a [T], expected: Vec<T>) -> impl Iterator<Item = (T, T)> + 'a {
+    assert_eq!(found.len(), expected.len());
+    found.iter().copied().zip(expected)
+}
