@@ -10,7 +10,7 @@ use crate::{
     Error, LegReport, Observer, Options, Paths, Report,
     drive::{Drive, Route},
     leg::Leg,
-    score::Confusion,
+    score::{Confusion, check_classes},
 };
 
 pub fn replay(
@@ -35,11 +35,10 @@ fn mask_folder(round: u32, leg: &Leg) -> PathBuf {
 
 /// Labels of another class set are a common mistake, and should not cost the hours before their leg.
 fn check_labels(drive: &Drive<'_>, legs: &[Leg]) -> Result<(), Error> {
-    let mut confusion = Confusion::new(drive.session.class_names().len());
+    let classes = drive.session.class_names().len();
     let labels = legs.iter().flat_map(|leg| &leg.samples).filter_map(|sample| sample.label.as_ref());
     labels.take_while(|_| drive.wants_frame()).try_for_each(|path| {
-        let label = read_label(path)?;
-        confusion.add(&label, &label).map_err(|problem| Error::bad_input(path, problem))
+        check_classes(&read_label(path)?, classes).map_err(|problem| Error::bad_input(path, problem))
     })
 }
 

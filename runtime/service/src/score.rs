@@ -3,7 +3,7 @@
 use acclimate_pipelines::Mask;
 
 /// The label of pixels that are not scored.
-const IGNORED: usize = 255;
+const IGNORED: u8 = 255;
 
 /// Pixels by true class and predicted class.
 pub struct Confusion {
@@ -18,6 +18,14 @@ pub fn rounded(value: f64) -> f64 {
 
 fn percent(part: u64, whole: u64) -> Option<f64> {
     (whole > 0).then(|| 100.0 * part as f64 / whole as f64)
+}
+
+pub fn check_classes(label: &Mask, classes: usize) -> Result<(), String> {
+    let highest = label.classes.iter().map(|&class| if class == IGNORED { 0 } else { class }).max().unwrap_or(0);
+    if usize::from(highest) < classes {
+        return Ok(());
+    }
+    Err(format!("it has class {highest}, but the model's are 0 to {}, and {IGNORED} is ignored", classes - 1))
 }
 
 impl Confusion {
@@ -35,12 +43,7 @@ impl Confusion {
         for (&truth, &guess) in label.classes.iter().zip(&mask.classes) {
             self.counts[usize::from(truth)][usize::from(guess)] += 1;
         }
-        match (self.classes..IGNORED).find(|&class| self.labelled(class) > 0) {
-            Some(class) => {
-                Err(format!("it has class {class}, but the model's are 0 to {}, and 255 is ignored", self.classes - 1))
-            }
-            None => Ok(()),
-        }
+        Ok(())
     }
 
     fn labelled(&self, class: usize) -> u64 {
