@@ -19,7 +19,8 @@ pub const ALL: &[(&str, Build)] = &[
     ("layer norm", layer_norm),
     ("patches", patches),
     ("depthwise", depthwise),
-    ("attention", attention),
+    ("attention over few keys", |c| attention(c, 1, 70)),
+    ("attention over many keys", |c| attention(c, 150, 330)),
     ("resize", resize),
     ("best class", best_class),
     ("thresholds", thresholds),
@@ -116,8 +117,8 @@ fn depthwise(c: &mut Case) {
     c.expect_gradients(y);
 }
 
-fn attention(c: &mut Case) {
-    let (heads, queries, keys) = (c.between(1, 3), c.between(1, 260), c.between(1, 70));
+fn attention(c: &mut Case, least_keys: usize, most_keys: usize) {
+    let (heads, queries, keys) = (c.between(1, 3), c.between(1, 260), c.between(least_keys, most_keys));
     let channels = heads * c.between(1, 36);
     let inputs = [queries, keys, keys].map(|rows| c.variable(rows, channels));
     let y = c.g.op(Op::Attention { heads }, &inputs);

@@ -1,7 +1,8 @@
-//! Attention over few keys, and its gradient.
+//! Attention and its gradient.
 //!
 //! Scores exist for one block of queries at a time, with a row per key and a lane per query. So the softmax runs down
-//! the lanes, whatever the number of keys. The backward pass computes them again rather than keep them.
+//! the lanes, whatever the number of keys. The forward pass takes the keys in runs that stay in cache, and carries the
+//! softmax along. The backward pass computes the scores again rather than keep them.
 
 use std::{f32::consts::LOG2_E, ops::Range};
 
@@ -9,7 +10,7 @@ use acclimate_graph::Node;
 use fearless_simd::prelude::*;
 
 use super::{
-    gemm::{Matrix, Onto, Output, multiply, pack, packed_len},
+    gemm::{Matrix, Onto, Output, Panels, multiply, pack, packed_len},
     lanes::{Block, LANES, Vector, exp2, load, spans, splat},
 };
 use crate::step::{
@@ -20,6 +21,10 @@ use crate::step::{
 /// Queries per block: whole panels for the products that give scores, and whole strips for those that use them.
 const QUERIES: usize = 48;
 const PANELS: usize = QUERIES / LANES;
+/// The most keys in a run.
+const KEYS: usize = 144;
+/// Blocks of queries that share each run of keys while it is in cache.
+const GROUP: usize = 4;
 
 #[derive(Clone, Copy)]
 struct Heads {
@@ -42,10 +47,9 @@ impl Heads {
         (self.width as f32).sqrt().recip()
     }
 
-    /// The blocks that pack a head of all keys, a head of one block of queries either way round, and a block's scores.
-    fn scratch(self) -> (usize, usize, usize) {
-        let queries = packed_len(self.width, QUERIES).max(packed_len(QUERIES, self.width));
-        (packed_len(self.keys, self.width), queries, self.keys * PANELS)
+    /// The blocks that pack a head of one block of queries, either way round.
+    fn packed_queries(self) -> usize {
+        packed_len(self.width, QUERIES).max(packed_len(QUERIES, self.width))
     }
 
     #[inline(always)]
@@ -66,35 +70,62 @@ struct Scores<'a> {
     queries: usize,
 }
 
-impl Scores<'_> {
-    /// Sets them to `keys·queriesᵀ`.
-    #[inline(always)]
-    fn fill<S: Simd>(&mut self, simd: S, keys: Matrix<'_>, queries: Matrix<'_>, spare: &mut [Block]) {
-        self.queries = queries.rows;
-        let panels = pack(simd, queries.transposed(), spare).padded();
-        multiply(simd, keys, panels, Output::new(bytemuck::cast_slice_mut(self.blocks), QUERIES, Onto::Nothing));
-    }
+/// The softmax of a block of queries, over the keys so far.
+#[derive(Clone, Copy)]
+struct Softmax {
+    /// What is taken from each query's scores, in powers of two: the highest of them.
+    offsets: [Block; PANELS],
+    sums: [Block; PANELS],
+}
 
-    /// Makes them a softmax but for its division, and returns what each query's must be multiplied by.
+impl Softmax {
+    const EMPTY: Self = Self { offsets: [[f32::MIN; LANES]; PANELS], sums: [[0.0; LANES]; PANELS] };
+
+    /// Turns `scores` into weights that lack only their division. Returns what each query's earlier weights must be
+    /// multiplied by to agree with them.
     #[inline(always)]
-    fn exponentiate<S: Simd>(&mut self, simd: S, scale: f32) -> [Block; PANELS] {
-        let (mut shares, scale) = ([[0.0; LANES]; PANELS], scale * LOG2_E);
-        let mut highest = [splat(simd, f32::NEG_INFINITY); PANELS];
-        for key in self.blocks.iter() {
+    fn take<S: Simd>(&mut self, simd: S, scores: &mut Scores<'_>, scale: f32) -> [Block; PANELS] {
+        let (mut corrections, scale) = ([[1.0; LANES]; PANELS], scale * LOG2_E);
+        let mut highest = [splat(simd, f32::MIN); PANELS];
+        for key in scores.blocks.iter() {
             for (highest, block) in highest.iter_mut().zip(key) {
                 *highest = highest.max(load(simd, block));
             }
         }
-        for (panel, (share, highest)) in shares.iter_mut().zip(highest).enumerate().take(self.queries.div_ceil(LANES)) {
-            let (offset, mut sum) = (highest * scale, splat(simd, 0.0));
-            for key in self.blocks.iter_mut() {
+        for (panel, highest) in highest.into_iter().enumerate().take(scores.queries.div_ceil(LANES)) {
+            let earlier = load(simd, &self.offsets[panel]);
+            let offset = earlier.max(highest * scale);
+            let correction = exp2(earlier - offset);
+            let mut sum = load(simd, &self.sums[panel]) * correction;
+            for key in scores.blocks.iter_mut() {
                 let weight = exp2(load(simd, &key[panel]).mul_sub(scale, offset));
                 sum += weight;
                 key[panel] = weight.to_array();
             }
-            *share = (splat(simd, 1.0) / sum).to_array();
+            (self.offsets[panel], self.sums[panel]) = (offset.to_array(), sum.to_array());
+            corrections[panel] = correction.to_array();
+        }
+        corrections
+    }
+
+    /// What each query's weights must be multiplied by to add up to 1.
+    #[inline(always)]
+    fn shares<S: Simd>(&self, simd: S) -> [Block; PANELS] {
+        let mut shares = self.sums;
+        for share in &mut shares {
+            *share = (splat(simd, 1.0) / load(simd, share)).to_array();
         }
         shares
+    }
+}
+
+impl<'a> Scores<'a> {
+    /// `keys·queriesᵀ`, from the queries packed transposed.
+    #[inline(always)]
+    fn new<S: Simd>(simd: S, keys: Matrix<'_>, queries: Panels<'_>, room: &'a mut [[Block; PANELS]]) -> Self {
+        let blocks = &mut room[..keys.rows];
+        multiply(simd, keys, queries.padded(), Output::new(bytemuck::cast_slice_mut(blocks), QUERIES, Onto::Nothing));
+        Self { blocks, queries: queries.cols }
     }
 
     /// A row per key.
@@ -104,39 +135,63 @@ impl Scores<'_> {
     }
 }
 
+/// `all` in pieces of `len`, the last maybe shorter.
 #[inline(always)]
-fn blocks(rows: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..rows).step_by(QUERIES).map(move |start| start..rows.min(start + QUERIES))
+fn pieces(all: Range<usize>, len: usize) -> impl Iterator<Item = Range<usize>> {
+    all.clone().step_by(len).map(move |start| start..all.end.min(start + len))
 }
 
 pub fn forward(steps: &mut Steps, node: &Node, heads: usize) {
     let (x, heads, rows) = (&node.inputs, Heads::new(steps, node, heads), steps.shape(node.outputs[0]).rows);
-    let (keys, queries, scores) = heads.scratch();
     steps
         .push(Attention(heads), rows, &[(x[0], Rows), (x[1], Whole), (x[2], Whole)], &[(node.outputs[0], Rows)])
-        .scratch((keys + queries + scores) * LANES)
-        .least_rows(2 * QUERIES)
+        .scratch((packed_len(KEYS, heads.width) + GROUP * heads.packed_queries() + KEYS * PANELS) * LANES)
+        .least_rows(if heads.keys > KEYS { GROUP } else { 2 } * QUERIES)
         .row_cycles(heads.keys * heads.channels() / 8);
 }
 
 struct Attention(Heads);
 
+impl Attention {
+    /// Multiplies one head of each of `rows` by its query's factor.
+    #[inline(always)]
+    fn scale_rows<S: Simd>(&self, simd: S, y: &mut [f32], head: usize, rows: Range<usize>, factors: &[Block; PANELS]) {
+        let Heads { width, .. } = self.0;
+        for (row, &factor) in rows.zip(factors.as_flattened()).filter(|&(_, &factor)| factor != 1.0) {
+            let y = &mut y[row * self.0.channels() + head * width..][..width];
+            spans!(simd, width, |at| at.store(y, at.load(y) * factor));
+        }
+    }
+}
+
 impl Kernel for Attention {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, mut tile: Tile<'_>) {
-        let (heads, (keys, queries, _)) = (self.0, self.0.scratch());
+        let heads = self.0;
         let (q, k, v, y) = (tile.input(0), tile.input(1), tile.input(2), tile.output(0));
-        let (packed_values, spare) = (tile.borrow(keys), tile.borrow(queries));
-        let mut scores = Scores { blocks: tile.borrow(heads.keys), queries: 0 };
+        let packed_values = tile.borrow(packed_len(KEYS, heads.width));
+        let (packed_queries, room) = (tile.borrow(GROUP * heads.packed_queries()), tile.borrow(KEYS));
+        // Even runs, of whole strips.
+        let run = heads.keys.div_ceil(heads.keys.div_ceil(KEYS)).next_multiple_of(6);
         for head in 0..heads.count {
-            let values = pack(simd, heads.of(v, head), packed_values);
-            for rows in blocks(tile.rows.len()) {
-                scores.fill(simd, heads.of(k, head), heads.of(q, head).rows(rows.clone()), spare);
-                let shares = scores.exponentiate(simd, heads.scale());
-                multiply(simd, scores.matrix().transposed(), values, heads.output(y, rows.start, head, Onto::Nothing));
-                for (row, &share) in rows.zip(shares.as_flattened()) {
-                    let y = &mut y[row * heads.channels() + head * heads.width..][..heads.width];
-                    spans!(simd, heads.width, |at| at.store(y, at.load(y) * share));
+            for group in pieces(0..tile.rows.len(), GROUP * QUERIES) {
+                let queries = pack(simd, heads.of(q, head).rows(group.clone()).transposed(), packed_queries);
+                let mut softmaxes = [Softmax::EMPTY; GROUP];
+                for keys in pieces(0..heads.keys, run) {
+                    let values = pack(simd, heads.of(v, head).rows(keys.clone()), packed_values);
+                    for (rows, softmax) in pieces(group.clone(), QUERIES).zip(&mut softmaxes) {
+                        let queries = queries.columns(rows.start - group.start..rows.end - group.start);
+                        let mut scores = Scores::new(simd, heads.of(k, head).rows(keys.clone()), queries, room);
+                        let corrections = softmax.take(simd, &mut scores, heads.scale());
+                        if keys.start > 0 {
+                            self.scale_rows(simd, y, head, rows.clone(), &corrections);
+                        }
+                        let onto = if keys.start > 0 { Onto::Output } else { Onto::Nothing };
+                        multiply(simd, scores.matrix().transposed(), values, heads.output(y, rows.start, head, onto));
+                    }
+                }
+                for (rows, softmax) in pieces(group, QUERIES).zip(&softmaxes) {
+                    self.scale_rows(simd, y, head, rows, &softmax.shares(simd));
                 }
             }
         }
@@ -145,11 +200,11 @@ impl Kernel for Attention {
 
 pub fn backward(steps: &mut Steps, node: &Node, heads: usize) {
     let (x, y, heads) = (&node.inputs, &node.outputs, Heads::new(steps, node, heads));
-    let ((keys, queries, scores), rows) = (heads.scratch(), steps.shape(y[0]).rows);
+    let rows = steps.shape(y[0]).rows;
     let inputs = [(x[0], Rows), (x[1], Whole), (x[2], Whole), (x[3], Rows)];
     steps
         .push(AttentionGrad(heads), rows, &inputs, &[(y[0], Rows), (y[1], Whole), (y[2], Whole)])
-        .scratch((keys + queries + 2 * scores) * LANES)
+        .scratch((packed_len(heads.keys, heads.width) + heads.packed_queries() + 2 * heads.keys * PANELS) * LANES)
         .least_rows(2 * QUERIES)
         .row_cycles(heads.keys * heads.channels() / 3);
 }
@@ -159,20 +214,21 @@ struct AttentionGrad(Heads);
 impl Kernel for AttentionGrad {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, mut tile: Tile<'_>) {
-        let (heads, (keys, queries, _)) = (self.0, self.0.scratch());
+        let heads = self.0;
         let (q, k, v, dy) = (tile.input(0), tile.input(1), tile.input(2), tile.input(3));
         let (dq, dk, dv) = (tile.output(0), tile.output(1), tile.output(2));
-        let (packed_keys, spare) = (tile.borrow(keys), tile.borrow(queries));
-        let mut weights = Scores { blocks: tile.borrow(heads.keys), queries: 0 };
-        let mut slopes = Scores { blocks: tile.borrow(heads.keys), queries: 0 };
+        let (packed_keys, spare) =
+            (tile.borrow(packed_len(heads.keys, heads.width)), tile.borrow(heads.packed_queries()));
+        let (weight_room, slope_room) = (tile.borrow(heads.keys), tile.borrow(heads.keys));
         for head in 0..heads.count {
             let keys = pack(simd, heads.of(k, head), packed_keys);
-            for rows in blocks(tile.rows.len()) {
+            for rows in pieces(0..tile.rows.len(), QUERIES) {
                 let (q, dy) = (heads.of(q, head).rows(rows.clone()), heads.of(dy, head).rows(rows.clone()));
-                weights.fill(simd, heads.of(k, head), q, spare);
-                let shares = weights.exponentiate(simd, heads.scale());
-                slopes.fill(simd, heads.of(v, head), dy, spare);
-                for (panel, share) in shares.iter().enumerate().take(rows.len().div_ceil(LANES)) {
+                let mut weights = Scores::new(simd, heads.of(k, head), pack(simd, q.transposed(), spare), weight_room);
+                let mut softmax = Softmax::EMPTY;
+                softmax.take(simd, &mut weights, heads.scale());
+                let mut slopes = Scores::new(simd, heads.of(v, head), pack(simd, dy.transposed(), spare), slope_room);
+                for (panel, share) in softmax.shares(simd).iter().enumerate().take(rows.len().div_ceil(LANES)) {
                     through_softmax(load(simd, share), heads.scale(), panel, &mut weights, &mut slopes);
                 }
                 multiply(simd, weights.matrix(), pack(simd, dy, spare), heads.output(dv, 0, head, Onto::Output));

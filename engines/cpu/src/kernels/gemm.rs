@@ -53,7 +53,7 @@ impl<'a> Matrix<'a> {
 pub struct Panels<'a> {
     blocks: &'a [Block],
     depth: usize,
-    cols: usize,
+    pub cols: usize,
     panel_step: usize,
 }
 
@@ -67,6 +67,12 @@ impl<'a> Panels<'a> {
     #[inline(always)]
     pub fn padded(self) -> Self {
         Self { cols: self.cols.next_multiple_of(LANES), ..self }
+    }
+
+    /// Some of the columns, from the start of a panel.
+    #[inline(always)]
+    pub fn columns(self, cols: Range<usize>) -> Self {
+        Self { blocks: &self.blocks[cols.start / LANES * self.panel_step..], cols: cols.len(), ..self }
     }
 
     /// Some of the rows.
