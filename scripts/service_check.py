@@ -84,7 +84,7 @@ def pace(folder: Path, args: argparse.Namespace) -> bool:
     print(f"Frozen serving makes {frozen_rate:.0f} frames/s.\n")
     print("| Camera | Method | Masks | Dropped | Updates/s | Serving p50, ms | p99 | Delay p50, ms | p99 |\n" + "|---" * 9 + "|")
     width, height = args.size.split("x")
-    for rate in (round(frozen_rate / 2), round(2 * frozen_rate)):
+    for rate in (round(share * frozen_rate) for share in args.shares):
         caps = f"video/x-raw,format=I420,width={width},height={height},framerate={rate}/1"
         source = f"gst:videotestsrc is-live=true horizontal-speed=3 num-buffers={rate * args.seconds} ! {caps}"
         for method, *settings in map(str.split, args.methods):
@@ -165,6 +165,7 @@ def main() -> int:
     parser.add_argument("--model", default="sim:", type=lambda name: os.path.abspath(name) if os.path.exists(name) else name)
     parser.add_argument("--size", default="320x240")
     parser.add_argument("--methods", nargs="+", default=["frozen", "acclimate"], help="for pace; each may have settings after it")
+    parser.add_argument("--shares", nargs="+", type=float, default=[0.5, 2], help="for pace: of the frozen rate")
     parser.add_argument("--seconds", type=int, default=20, help="for each row of pace")
     parser.add_argument("--restarts", type=int, default=100, help="for rtsp")
     parser.add_argument("--minutes", type=float, default=60, help="for soak")

@@ -76,11 +76,9 @@ impl CpuProgram {
         }
         Ok(())
     }
-}
 
-impl Program for CpuProgram {
-    fn run(&mut self, stage: Stage, bindings: &mut [Binding<'_>]) -> Result<(), EngineError> {
-        self.bind(bindings)?;
+    /// Runs the set-up if that is due, and then `stage`.
+    fn advance(&mut self, stage: Option<Stage>) {
         let run = Run {
             layout: &self.layout,
             pacer: self.pacer.as_deref(),
@@ -88,11 +86,12 @@ impl Program for CpuProgram {
             arena: Base(self.arena.contents_mut().as_mut_ptr()),
             thread_memory: Base(self.thread_memory.contents_mut().as_mut_ptr()),
         };
-        let needs_setup = stage == Stage::TRUNK && std::mem::take(&mut self.needs_setup);
+        let needs_setup = stage.is_none_or(|stage| stage == Stage::TRUNK) && std::mem::take(&mut self.needs_setup);
         self.pool.install(|| {
             if needs_setup {
                 run.layout.setup.iter().for_each(|chain| run.chain(chain));
             }
+            let Some(stage) = stage else { return };
             for (index, chain) in run.layout.stages[stage.0].iter().enumerate() {
                 let timer = self.profile.as_mut().map(|profile| (&mut profile[stage.0][index], Instant::now()));
                 run.chain(chain);
@@ -101,6 +100,19 @@ impl Program for CpuProgram {
                 }
             }
         });
+    }
+}
+
+impl Program for CpuProgram {
+    fn run(&mut self, stage: Stage, bindings: &mut [Binding<'_>]) -> Result<(), EngineError> {
+        self.bind(bindings).map(|()| self.advance(Some(stage)))
+    }
+
+    fn prepare(&mut self, bindings: &mut [Binding<'_>]) -> Result<(), EngineError> {
+        self.bind(bindings)?;
+        if self.needs_setup && self.pacer.is_none() {
+            self.advance(None);
+        }
         Ok(())
     }
 }

@@ -83,7 +83,8 @@ pub trait Program: Send {
     fn run(&mut self, stage: Stage, bindings: &mut [Binding<'_>]) -> Result<(), EngineError>;
 
     /// Does now what the first run of each stage with these very buffers would do once, and changes none of them.
-    /// A GPU records its launches for each set of buffers, which takes many frames' time, and memory.
+    /// A GPU records its launches for each set of buffers, which takes many frames' time, and memory. An engine may
+    /// also work out what follows from the steady ones.
     fn prepare(&mut self, _bindings: &mut [Binding<'_>]) -> Result<(), EngineError> {
         Ok(())
     }

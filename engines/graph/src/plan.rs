@@ -41,6 +41,12 @@ impl Plan {
 }
 
 impl Graph {
+    /// Reads from `to` all that was read from `from`, and changes no arithmetic.
+    pub fn rebind(&mut self, from: Slot, to: Slot) {
+        let places = self.values.iter_mut().filter_map(|value| value.place.as_mut());
+        places.filter(|place| place.slot == from).for_each(|place| place.slot = to);
+    }
+
     pub fn plan(self) -> Plan {
         let nodes = fuse_additions(&self.values, prune(&self.values, self.nodes));
         let slots = slot_uses(&self.values, &nodes);

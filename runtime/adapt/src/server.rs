@@ -9,7 +9,7 @@ use crate::{
     Answer, Job, Lesson,
     align::SHIFT_AT,
     icat::{Opinions, argmax},
-    slots::{FRAME, MASK, OPINION, PRESENCE, SOURCE, STATISTICS, TEACHER},
+    slots::{FRAME, MASK, OPINION, PRESENCE, PROMOTED, SOURCE, STATISTICS, TEACHER},
     views::{self, ViewTap},
 };
 
@@ -24,6 +24,8 @@ pub struct Server {
     shift: f32,
     /// Whether [`frame`](Self::frame) has been filled with what is served, so that nothing need be uploaded.
     pub is_filled: bool,
+    /// Whether the weights that it is lent last for many frames, so that what follows from them is worth keeping.
+    is_steady: bool,
 }
 
 /// Makes masks of one size.
@@ -41,10 +43,15 @@ struct Guest {
 
 impl Server {
     pub fn new(job: &Job) -> Result<Self, EngineError> {
-        let lesson = Lesson::new(job)?;
-        let mut server = Self { job: job.clone(), lesson, masker: None, guest: None, shift: 0.0, is_filled: false };
+        let (lesson, is_filled, is_steady) = (Lesson::new(job)?, false, false);
+        let mut server = Self { job: job.clone(), lesson, masker: None, guest: None, shift: 0.0, is_filled, is_steady };
         server.resume(&job.first_statistics())?;
         Ok(server)
+    }
+
+    /// For weights that seldom change. The masks are the same.
+    pub fn steady(job: &Job) -> Result<Self, EngineError> {
+        Ok(Self { is_steady: true, ..Self::new(job)? })
     }
 
     /// Goes on from these running statistics.
@@ -91,9 +98,19 @@ impl Server {
         // The old one goes first, so that the two never need room at once.
         self.masker.take_if(|masker| masker.size != size);
         if self.masker.is_none() {
-            self.masker = Some(Masker::new(&self.job, size, &mut self.lesson, self.guest.as_mut(), teachers)?);
+            let guest = self.guest.as_mut();
+            self.masker = Some(Masker::new(&self.job, size, self.is_steady, &mut self.lesson, guest, teachers)?);
         }
         Ok(())
+    }
+
+    /// Does now what the next frame would otherwise wait for, if its weights are not those of the last.
+    pub fn anticipate(&mut self, teacher: Option<&dyn Buffer>) -> Result<(), EngineError> {
+        let teacher = if self.wants_teacher() { teacher } else { self.job.source.as_deref() };
+        let Some(masker) = self.masker.as_mut().filter(|_| self.is_steady && self.guest.is_none()) else {
+            return Ok(());
+        };
+        masker.each_program(&self.job, teacher, &mut self.lesson, None, |program, bindings| program.prepare(bindings))
     }
 
     /// Has `program`, which is the front of [`Job::served_pass`], run the network from now on. On failure, the engine
@@ -105,7 +122,7 @@ impl Server {
         teachers: impl IntoIterator<Item = Option<&'a dyn Buffer>>,
     ) -> Result<(), EngineError> {
         let mut guest = Guest { program, handover: self.job.engine.buffer(self.job.served_pass(size).handover_bytes)? };
-        self.masker = Some(Masker::new(&self.job, size, &mut self.lesson, Some(&mut guest), teachers)?);
+        self.masker = Some(Masker::new(&self.job, size, false, &mut self.lesson, Some(&mut guest), teachers)?);
         self.guest = Some(guest);
         Ok(())
     }
@@ -140,11 +157,18 @@ impl Masker {
     fn new<'a>(
         job: &Job,
         size: Size,
+        is_steady: bool,
         lesson: &mut Lesson,
         mut guest: Option<&mut Guest>,
         teachers: impl IntoIterator<Item = Option<&'a dyn Buffer>>,
     ) -> Result<Self, EngineError> {
-        let plan = if guest.is_some() { job.served_pass(size).back } else { graph(job, size).plan() };
+        let plan = if guest.is_some() {
+            job.served_pass(size).back
+        } else {
+            let mut graph = graph(job, size);
+            graph.rebind(TEACHER, if is_steady { PROMOTED } else { TEACHER });
+            graph.plan()
+        };
         let mut masker = Self { size, program: job.engine.compile(&plan)?, mask: job.engine.buffer(size.area())? };
         let factory = job.settings.as_ref().filter(|settings| !settings.is_shifted(0.0)).map(|_| job.source.as_deref());
         for teacher in teachers.into_iter().map(|teacher| teacher as Option<&dyn Buffer>).chain(factory) {
@@ -170,7 +194,7 @@ impl Masker {
             Write(OPINION, &mut *lesson.opinion),
             Write(PRESENCE, &mut *lesson.presence),
         ];
-        bindings.extend(teacher.map(|weights| Read(TEACHER, weights)));
+        bindings.extend(teacher.into_iter().flat_map(|weights| [Read(TEACHER, weights), Read(PROMOTED, weights)]));
         bindings.extend(job.constants());
         if let Some(Guest { program, handover }) = guest {
             bindings.push(Write(HANDOVER, &mut **handover));

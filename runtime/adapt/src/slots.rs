@@ -17,6 +17,8 @@ pub const USUAL: Slot = Slot::steady("usual");
 
 pub const SOURCE: Slot = Slot::steady("source");
 pub const TEACHER: Slot = Slot::new("teacher");
+/// A copy of the teacher that serves many frames.
+pub const PROMOTED: Slot = Slot::steady("promoted");
 pub const STUDENT: Slot = Slot::new("student");
 pub const GRADIENT: Slot = Slot::new("gradient");
 pub const MEAN: Slot = Slot::new("mean");

@@ -14,7 +14,7 @@ use std::{
 };
 
 use acclimate_adapt::{Lesson, Pupil};
-use acclimate_graph::{Engine, EngineError, Pacer};
+use acclimate_graph::{Buffer, Engine, EngineError, Pacer};
 
 use super::{
     Drilled,
@@ -34,6 +34,8 @@ const HEARTBEAT: Duration = Duration::from_millis(100);
 const LONG_WORK: Duration = Duration::from_secs(600);
 /// In one round of this many, at most, is the learner held up by sending unguarded weights.
 const SENDING_SHARE: u32 = 5;
+/// Weights that are sent in one slice. The server's side takes them in as they come, and so keeps to the gaps too.
+const PIECE: usize = 64 << 10;
 
 /// Learns for the process whose socket is standard input, and ends with it.
 pub fn attend_parent() -> Result<(), Error> {
@@ -120,6 +122,21 @@ impl Side {
         sent.map_err(|error| Error::Failed(format!("the server has gone: {error}")))
     }
 
+    /// Returns false on meeting one that is not finite.
+    fn send_weights(&self, weights: &dyn Buffer) -> Result<bool, Error> {
+        let (floats, mut piece) = (weights.bytes() / size_of::<f32>(), vec![0f32; PIECE]);
+        for start in (0..floats).step_by(PIECE) {
+            self.wait_turn();
+            let piece = &mut piece[..PIECE.min(floats - start)];
+            weights.read_bytes(start * size_of::<f32>(), bytemuck::cast_slice_mut(piece))?;
+            if !piece.iter().fold(true, |finite, weight| finite & weight.is_finite()) {
+                return Ok(false);
+            }
+            self.send(&Up::Weights(start), bytemuck::cast_slice(piece))?;
+        }
+        Ok(true)
+    }
+
     fn build(self: &Arc<Self>, brief: &Brief, engine: &dyn Engine) -> Result<(Drilled, Lesson), Error> {
         let model = Found::named(Path::new(&brief.model), Hub::for_serving(true, &mut Unwatched))?;
         let factory = model.factory(
@@ -157,22 +174,17 @@ impl Side {
                         Err(acclimate_adapt::Error::Diverged) => return self.send(&Up::Diverged, &[]),
                         outcome => Box::new(outcome?),
                     };
-                    self.gaps.step_done();
                     let (learner, started) = (&drilled.pupil.learner, Instant::now());
                     let passed = outcome.verdict.as_ref().is_some_and(|verdict| verdict.fault.is_none());
-                    if !passed && (brief.rules.enabled || outcome.update.is_none() || started < quiet_until) {
-                        self.send(&Up::Learnt { frame, outcome, notes: None }, &[])?;
-                        continue;
+                    let sends = passed || (!brief.rules.enabled && outcome.update.is_some() && started >= quiet_until);
+                    if sends {
+                        if !self.send_weights(learner.teacher())? {
+                            return self.send(&Up::Diverged, &[]);
+                        }
+                        quiet_until = started + SENDING_SHARE * started.elapsed();
                     }
-                    let weights = learner.teacher().download::<f32>()?;
-                    if !passed && !weights.iter().fold(true, |finite, weight| finite & weight.is_finite()) {
-                        return self.send(&Up::Diverged, &[]);
-                    }
-                    self.send(
-                        &Up::Learnt { frame, outcome, notes: Some(learner.notes()?) },
-                        bytemuck::cast_slice(&weights),
-                    )?;
-                    quiet_until = started + SENDING_SHARE * started.elapsed();
+                    self.gaps.step_done();
+                    self.send(&Up::Learnt { frame, outcome, notes: sends.then(|| learner.notes()).transpose()? }, &[])?;
                 }
                 Down::Finish => {
                     self.excuse(LONG_WORK);

@@ -14,9 +14,11 @@ use std::{
 };
 
 use acclimate_adapt::{Generation, Notes, Outcome};
-use acclimate_graph::Buffer;
 
-use super::messages::{Brief, Down, Tick, Up};
+use super::{
+    messages::{Brief, Down, Tick, Up},
+    spare::Spare,
+};
 use crate::{
     Error, lock,
     process::{self, Launcher},
@@ -43,12 +45,6 @@ pub enum News {
     Diverged,
     /// The last news of a learner.
     Lost(Error),
-}
-
-/// The buffer of weights that is not being served from.
-pub struct Spare {
-    pub buffer: Box<dyn Buffer>,
-    pub holds: Option<Arc<Vec<f32>>>,
 }
 
 /// What waits to be written. Of lessons and of ticks, the newest replaces the one before.
@@ -109,7 +105,7 @@ impl Link {
         let (mut to, writer, brief) = (socket.try_clone()?, shared.clone(), brief.clone());
         thread::Builder::new().name("to-learner".into()).spawn(move || writer.write(&mut to, brief))?;
         let (from, reader, launcher) = (socket.try_clone()?, shared.clone(), launcher.clone());
-        let inlet = Inlet { bytes: lock(spare).buffer.bytes(), spare: Arc::downgrade(spare), tell, timeout };
+        let inlet = Inlet { bytes: lock(spare).buffer().bytes(), spare: Arc::downgrade(spare), tell, timeout };
         thread::Builder::new().name("from-learner".into()).spawn(move || {
             thread::sleep(delay);
             let error = match launcher(theirs) {
@@ -197,20 +193,18 @@ impl Shared {
 
     fn read(&self, from: &mut BufReader<&UnixStream>, inlet: &Inlet) -> io::Result<Option<News>> {
         let ((message, bytes), weight_bytes) = (wire::receive(from)?, inlet.bytes);
+        let spare = || inlet.spare.upgrade().ok_or(ErrorKind::BrokenPipe);
         let news = match message {
             Up::Alive => return Ok(None),
             Up::Ready => News::Ready,
             Up::Learnt { frame, outcome, notes: None } => News::Learnt { frame, outcome, teacher: None },
-            Up::Learnt { frame, outcome, notes: Some(notes) } if bytes == weight_bytes => {
-                let weights = Arc::new(wire::attached::<f32>(from, bytes, weight_bytes)?);
-                let spare = inlet.spare.upgrade().ok_or(ErrorKind::BrokenPipe)?;
-                let mut spare = lock(&spare);
-                spare.holds = None;
-                spare.buffer.write(&weights).map_err(io::Error::other)?;
-                spare.holds = Some(weights.clone());
-                News::Learnt { frame, outcome, teacher: Some((weights, notes)) }
+            Up::Weights(start) => {
+                let piece = wire::attached(from, bytes, weight_bytes)?;
+                return lock(&*spare()?).fill(start, &piece).map(|()| None);
             }
-            Up::Learnt { .. } => return Err(io::Error::other("its weights are of another size")),
+            Up::Learnt { frame, outcome, notes: Some(notes) } => {
+                News::Learnt { frame, outcome, teacher: Some((lock(&*spare()?).seal()?, notes)) }
+            }
             Up::Saving => News::Saving,
             Up::Saved => News::Saved(wire::attached(from, bytes, 5 * weight_bytes + (16 << 20))?),
             Up::Diverged => News::Diverged,

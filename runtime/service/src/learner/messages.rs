@@ -49,7 +49,9 @@ pub enum Down {
 pub enum Up {
     Alive,
     Ready,
-    /// With the teacher's weights, if there are `notes`.
+    /// With a piece of the teacher's weights, which starts at this one.
+    Weights(usize),
+    /// After all of the teacher's weights, if there are `notes`.
     Learnt {
         frame: u64,
         outcome: Box<Outcome>,

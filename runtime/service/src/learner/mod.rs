@@ -8,6 +8,7 @@ mod drill;
 mod gaps;
 mod link;
 mod messages;
+mod spare;
 mod supervisor;
 
 pub(crate) use child::as_thread;

@@ -9,10 +9,7 @@ use std::{
 use acclimate_adapt::Lesson;
 use acclimate_graph::Buffer;
 
-use super::{
-    Brief, News, Start, Ticker,
-    link::{Link, Spare},
-};
+use super::{Brief, News, Start, Ticker, link::Link, spare::Spare};
 use crate::{Error, lock, process::Launcher};
 
 /// Between two starts, so that a learner that dies at once does not take the processor from serving.
@@ -33,7 +30,7 @@ pub struct Supervisor {
 impl Supervisor {
     /// Returns once the first learner has all its memory, or has crashed. `spare` is a second buffer for the served weights.
     pub fn start(launcher: &Launcher, brief: &Brief, spare: Box<dyn Buffer>) -> Result<Self, Error> {
-        let spare = Arc::new(Mutex::new(Spare { buffer: spare, holds: None }));
+        let spare = Arc::new(Mutex::new(Spare::new(spare)));
         let mut supervisor = Self {
             brief: brief.clone(),
             launcher: launcher.clone(),
@@ -112,11 +109,6 @@ impl Supervisor {
 
     /// Swaps `served` for the buffer that holds `weights`. Returns false if newer ones are taking their place.
     pub fn swap_in(&self, weights: &Arc<Vec<f32>>, served: &mut Box<dyn Buffer>) -> bool {
-        let Ok(mut spare) = self.spare.try_lock() else { return false };
-        let ready = spare.holds.take_if(|held| Arc::ptr_eq(held, weights)).is_some();
-        if ready {
-            std::mem::swap(&mut spare.buffer, served);
-        }
-        ready
+        self.spare.try_lock().is_ok_and(|mut spare| spare.swap(weights, served))
     }
 }

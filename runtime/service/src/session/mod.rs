@@ -217,11 +217,6 @@ impl Session {
             None => team.serve(rgb, mask_size, mask)?,
             Some(warden) => {
                 warden.journal.frame = number;
-                // What a learner sends while it is inhibited waits until it no longer is.
-                let is_heard = warden.inhibit == Inhibit::None;
-                while let Some(news) = team.supervisor().filter(|_| is_heard).and_then(|supervisor| supervisor.news()) {
-                    warden.take_news(team, news)?;
-                }
                 if warden.latch.is_some() || warden.inhibit == Inhibit::Frozen || self.shadow.is_some() {
                     team.serve_plain(rgb, mask_size, mask)?;
                 } else {
@@ -291,7 +286,14 @@ impl Session {
             }
         }
         if let Some(warden) = &mut self.warden {
-            warden.learn(&mut self.rig.team, number, self.last.unfit.is_none())?;
+            let team = &mut self.rig.team;
+            warden.learn(team, number, self.last.unfit.is_none())?;
+            // Here no mask waits for it. What a learner sends while it is inhibited waits until it no longer is.
+            let is_heard = warden.inhibit == Inhibit::None;
+            while let Some(news) = team.supervisor().filter(|_| is_heard).and_then(|supervisor| supervisor.news()) {
+                warden.take_news(team, news)?;
+            }
+            team.anticipate()?;
         }
         self.clock.end_frame();
         self.count();

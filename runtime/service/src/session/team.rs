@@ -87,11 +87,12 @@ impl Team {
             |brief| brief.job(engine.clone(), factory),
         )?;
         let plain = brief.filter(|brief| brief.rules.enabled).map(|_| Server::new(&job.frozen())).transpose()?;
-        let (mut team, mut spare) =
-            (Self { server: Server::new(&job)?, plain, served: None, learning: Learning::Nothing }, None);
+        let is_apart = brief.is_some_and(|brief| brief.period.is_some());
+        let server = if is_apart { Server::steady(&job)? } else { Server::new(&job)? };
+        let (mut team, mut spare) = (Self { server, plain, served: None, learning: Learning::Nothing }, None);
         match brief {
             None => {}
-            Some(brief) if brief.period.is_some() => {
+            Some(_) if is_apart => {
                 let background = engine.background(Arc::new(Unpaced))?;
                 let (served, other) =
                     (background.upload(factory.weights())?, background.buffer(size_of_val(factory.weights()))?);
@@ -127,7 +128,7 @@ impl Team {
             return plain.hand_over(program, mask_size, [None]);
         }
         let spare = if let Learning::Apart(supervisor) = &self.learning { Some(supervisor.spare()) } else { None };
-        let others = spare.iter().map(|spare| Some(&*spare.buffer));
+        let others = spare.iter().map(|spare| Some(spare.buffer()));
         self.server.hand_over(program, mask_size, others.chain([weights(&self.served, &self.learning)]))
     }
 
@@ -141,6 +142,10 @@ impl Team {
 
     pub fn serve(&mut self, rgb: &[u8], mask_size: Size, mask: &mut [u8]) -> Result<(), EngineError> {
         self.server.serve(weights(&self.served, &self.learning), rgb, mask_size, mask)
+    }
+
+    pub fn anticipate(&mut self) -> Result<(), EngineError> {
+        self.server.anticipate(weights(&self.served, &self.learning))
     }
 
     pub fn serve_plain(&mut self, rgb: &[u8], mask_size: Size, mask: &mut [u8]) -> Result<(), EngineError> {
