@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Canary, Model, Segformer};
+use crate::{Canary, Model, Network};
 
 const VERSION: u32 = 1;
 /// Of the mean variance, added to each channel's, so that a nearly dead channel is not blown up.
@@ -123,9 +123,9 @@ impl Calibration {
     }
 
     /// Its sites, with their channels. The export of a model that had no calibration has the head alone.
-    pub fn covered(&self, network: &Segformer) -> Vec<(Site, usize)> {
-        let head = (Site::Head, network.config.decoder_hidden_size);
-        if self.sites.contains_key(&head.0.to_string()) { vec![head] } else { network.sites() }
+    pub fn covered(&self, network: &Network) -> Vec<(Site, usize)> {
+        let is_own = |&(site, _): &(Site, usize)| site == Site::Head && self.sites.contains_key(&site.to_string());
+        network.batch_norms().into_iter().find(is_own).map_or_else(|| network.sites(), |head| vec![head])
     }
 
     /// Says why it does not suit `model`, if so.

@@ -4,7 +4,7 @@ use acclimate_graph::Size;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
-use crate::Segformer;
+use crate::Network;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Canary {
@@ -30,7 +30,7 @@ impl Canary {
         Size::new(self.width, self.height)
     }
 
-    pub(crate) fn check_all(canaries: &[Self], network: &Segformer) -> Result<(), String> {
+    pub(crate) fn check_all(canaries: &[Self], network: &Network) -> Result<(), String> {
         let sound = |canary: &Self| {
             let sides = [canary.width, canary.height].iter().all(|side| (1..=4096).contains(side));
             sides && canary.size() == canaries[0].size() && canary.rgb.len() == 3 * canary.size().area()

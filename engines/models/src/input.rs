@@ -89,13 +89,13 @@ impl Input {
     }
 
     /// As `transformers` reads it.
-    pub(crate) fn to_json(&self) -> Value {
+    pub(crate) fn to_json(&self, processor: &str) -> Value {
         let size = match &self.size {
             InputSize::Open(size) => size.clone(),
             _ => json!(self.size().map(|Size { width, height }| json!({"height": height, "width": width}))),
         };
         json!({
-            "image_processor_type": "SegformerImageProcessor",
+            "image_processor_type": processor,
             "size": size,
             "do_rescale": self.do_rescale,
             "rescale_factor": self.rescale_factor,

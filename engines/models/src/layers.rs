@@ -39,6 +39,11 @@ impl Pass<'_> {
         (self.tap)(self.g, site, x)
     }
 
+    /// Builds a part whose sites are not the network's.
+    pub fn untapped<T>(&mut self, build: impl FnOnce(&mut Pass<'_>) -> T) -> T {
+        build(&mut Pass { g: self.g, parameters: self.parameters, slot: self.slot, tap: &mut |_, _, x| x })
+    }
+
     pub fn get(&mut self, id: ParameterId) -> Tensor {
         self.parameters.load(self.g, self.slot, id, 0)
     }

@@ -6,14 +6,11 @@ use acclimate_graph::Size;
 use twox_hash::XxHash3_64;
 
 use crate::{
-    Calibration, Checkpoint, Config, Extras, Input, ModelError, Parameter, Segformer, Variant, layers::SQRT_3,
-    parameters::Start,
+    Calibration, Checkpoint, Config, Extras, Input, ModelError, Network, Parameter, Variant, parameters::Start,
 };
 
-pub(crate) const CLASSIFIER: &str = "decode_head.classifier.";
-
 pub struct Model {
-    pub network: Segformer,
+    pub network: Network,
     /// In the layout of the network's parameters.
     pub weights: Vec<f32>,
     /// A hash of the factory weights. It does not depend on the extras, nor on the seed that they started from.
@@ -29,19 +26,20 @@ impl Model {
 
     /// Random weights in a published shape, for Cityscapes' 19 classes at 320×240.
     pub fn random(variant: Variant, extras: Extras, seed: u64) -> Self {
-        let network = Segformer::new(Config::published(variant, 19), Input::sized(Size::new(320, 240)), extras);
+        let network = Network::new(Config::published(variant, 19), Input::sized(Size::new(320, 240)), extras);
         Self::fill(network, seed, |_| None).expect("only reading can fail")
     }
 
     /// Random weights to train from scratch.
     pub fn fresh(config: Config, input: Input, extras: Extras, seed: u64) -> Self {
-        let network = Segformer::new(config, input, extras);
-        Self::fill(network, seed, |parameter| untrained(parameter, seed).map(Ok)).expect("only reading can fail")
+        let network = Network::new(config.clone(), input, extras);
+        Self::fill(network, seed, |parameter| config.design().untrained(parameter, seed).map(Ok))
+            .expect("only reading can fail")
     }
 
     /// A parameter that `read` does not give starts as it was declared.
     pub(crate) fn fill(
-        network: Segformer,
+        network: Network,
         seed: u64,
         read: impl Fn(&Parameter) -> Option<Result<Vec<f32>, ModelError>>,
     ) -> Result<Self, ModelError> {
@@ -64,18 +62,4 @@ impl Model {
         }
         Ok(Self { network, weights, fingerprint, calibration: None })
     }
-}
-
-/// A factory convolution's first values, with the deviation that SegFormer's authors give it. At the 0.02 of the
-/// linear layers, a depthwise one would all but silence its Mix-FFN.
-pub(crate) fn untrained(parameter: &Parameter, seed: u64) -> Option<Vec<f32>> {
-    let (&[outputs, _, height, width], false) = (&parameter.dims[..], parameter.extra) else { return None };
-    let deviation = if parameter.name.starts_with(CLASSIFIER) {
-        // Its fan-out is the few classes, by which it would start out sure of nonsense.
-        0.01
-    } else {
-        let reached = if parameter.name.contains("dwconv") { 1 } else { outputs };
-        (2.0 / (reached * height * width) as f32).sqrt()
-    };
-    Some(parameter.drawn_within(deviation * SQRT_3, seed))
 }

@@ -1,6 +1,6 @@
 //! Where each parameter lies in the one flat buffer of weights, and how it maps to a checkpoint's tensor.
 
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range};
 
 use acclimate_graph::{Graph, Shape, Slot, Tensor};
 use rand::{Rng, SeedableRng};
@@ -9,6 +9,9 @@ use twox_hash::XxHash3_64;
 
 /// Parameters start on multiples of this many floats, a cache line.
 const ALIGNMENT: usize = 16;
+
+/// By the parameters' names, in PyTorch's order.
+pub(crate) type Values = BTreeMap<String, Vec<f32>>;
 
 /// Which updates change a parameter. The groups follow one another in the buffer, in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -62,7 +62,7 @@ fn adapters_are_folded_in_and_take_only_the_room_that_they_need() {
         learn(&mut model, part);
         let (adapted, folded) = (logits(&model), round_trip(&model, PLAIN));
         assert!(folded.network.parameters.iter().all(|parameter| !parameter.extra));
-        assert_eq!(folded.network.config.mlp_ratios, ratios, "{part}");
+        assert_eq!(folded.network.config.to_json()["mlp_ratios"], serde_json::json!(ratios), "{part}");
         assert!(distance(&adapted, &before) > 1e-2 && distance(&adapted, &logits(&folded)) < 1e-4, "{part}");
         model = round_trip(&model, BOTH);
     }

@@ -74,14 +74,16 @@ impl Calibrator {
         Calibration::new(self.frames(), sites)
     }
 
-    /// The first site's moments over all the pixels of all the frames. There must have been a frame.
-    pub fn pooled(&self) -> Moments {
-        let frames = &self.seen[0].2;
-        let mut pooled = Usual::of(frames).moments;
-        for (channel, (mean, variance)) in pooled.mean.iter().zip(&mut pooled.variance).enumerate() {
-            *variance +=
-                frames.iter().map(|frame| (frame.mean[channel] - mean).powi(2)).sum::<f32>() / frames.len() as f32;
-        }
-        pooled
+    /// Each site's moments over all the pixels of all the frames. There must have been a frame.
+    pub fn pooled(&self) -> Vec<Moments> {
+        let pool = |frames: &[Moments]| {
+            let mut pooled = Usual::of(frames).moments;
+            for (channel, (mean, variance)) in pooled.mean.iter().zip(&mut pooled.variance).enumerate() {
+                *variance +=
+                    frames.iter().map(|frame| (frame.mean[channel] - mean).powi(2)).sum::<f32>() / frames.len() as f32;
+            }
+            pooled
+        };
+        self.seen.iter().map(|(_, _, frames)| pool(frames)).collect()
     }
 }

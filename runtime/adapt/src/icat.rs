@@ -2,7 +2,7 @@
 //! This is ICAT, CoTICA's Algorithm 1.
 
 use acclimate_graph::{Graph, Labels, Op, Resampling, Size, Tensor, ThresholdRule};
-use acclimate_models::{Map, Segformer};
+use acclimate_models::{Map, Network};
 
 use crate::{
     Answer, Judge, Settings, Views,
@@ -28,7 +28,7 @@ impl<'a> Opinions<'a> {
     /// `views` begins with those that have been paid for already, which is at least the plain one.
     pub fn gather(
         g: &mut Graph,
-        network: &Segformer,
+        network: &Network,
         settings: &'a Settings,
         image: Map,
         mut views: Vec<(Map, bool)>,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use acclimate_graph::{Binding, Buffer, Engine, Size};
-use acclimate_models::{Calibration, Model, Segformer, Site, Usual};
+use acclimate_models::{Calibration, Model, Network, Site, Usual};
 
 use crate::{
     Error, Settings, Views,
@@ -17,7 +17,7 @@ const LARGEST: Size = Size::new(2048, 2048);
 /// The factory model in host memory. Clones share it, so one reading serves every attempt to build a job.
 #[derive(Clone)]
 pub struct Factory {
-    pub(crate) network: Arc<Segformer>,
+    pub(crate) network: Arc<Network>,
     pub(crate) weights: Arc<Vec<f32>>,
     fingerprint: u64,
     pub(crate) calibration: Option<Arc<Calibration>>,
@@ -26,7 +26,7 @@ pub struct Factory {
 }
 
 impl Factory {
-    pub fn network(&self) -> &Segformer {
+    pub fn network(&self) -> &Network {
         &self.network
     }
 
@@ -55,7 +55,7 @@ impl Factory {
     /// What alignment returns to. With no calibration, batch norm's memory of training is all that there is.
     pub(crate) fn usual(&self) -> Vec<(Site, Usual)> {
         let Some(calibration) = &self.calibration else {
-            return vec![(Site::Head, self.network.usual_at_head(&self.weights))];
+            return Vec::from_iter(self.network.usual_at_head(&self.weights).map(|usual| (Site::Head, usual)));
         };
         let sites = calibration.covered(&self.network).into_iter();
         sites.map(|(site, _)| (site, calibration.sites[&site.to_string()].clone())).collect()
@@ -94,7 +94,7 @@ impl From<Model> for Factory {
 #[derive(Clone)]
 pub struct Job {
     pub engine: Arc<dyn Engine>,
-    pub network: Arc<Segformer>,
+    pub network: Arc<Network>,
     /// Of the network's input.
     pub size: Size,
     /// `None` when nothing learns.
@@ -132,7 +132,7 @@ impl Job {
         let aligner =
             aligned.map(|settings| Aligner::new(&*engine, &factory.usual(), settings).map(Arc::new)).transpose()?;
         Ok(Self {
-            lacks_calibration: aligner.is_some() && factory.usual()[0].0 == Site::Head,
+            lacks_calibration: aligner.is_some() && factory.usual().iter().all(|(site, _)| *site == Site::Head),
             engine,
             network: factory.network.clone(),
             size,
@@ -199,7 +199,7 @@ impl Job {
     }
 }
 
-fn check(network: &Segformer, size: Size, settings: Option<&Settings>) -> Result<(), String> {
+fn check(network: &Network, size: Size, settings: Option<&Settings>) -> Result<(), String> {
     if !SIDES.contains(&size.width) || !SIDES.contains(&size.height) || size.area() > LARGEST.area() {
         let (least, most) = (SIDES.start(), SIDES.end());
         return Err(format!(
@@ -214,8 +214,8 @@ fn check(network: &Segformer, size: Size, settings: Option<&Settings>) -> Result
     }
     let Some(settings) = settings else { return Ok(()) };
     settings.check()?;
-    if settings.mima && !settings.mask_patch.is_multiple_of(network.stride()) {
-        let (patch, stride) = (settings.mask_patch, network.stride());
+    if settings.mima && !settings.mask_patch.is_multiple_of(network.mask_stride()) {
+        let (patch, stride) = (settings.mask_patch, network.mask_stride());
         return Err(format!(
             "adapt.mask_patch is {patch}, but must be a multiple of the model's first stride, {stride}"
         ));

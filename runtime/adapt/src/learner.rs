@@ -63,7 +63,7 @@ impl Learner {
             .iter()
             .map(|&update| (update, backward(&mut g, &job.network, loss, update, settings.train)))
             .collect();
-        let positions = job.size.cells(job.network.stride()).area();
+        let positions = job.size.cells(job.network.mask_stride()).area();
         let mut learner = Self {
             job: job.clone(),
             settings: settings.clone(),
@@ -128,7 +128,7 @@ impl Learner {
 
     fn step(&mut self, lesson: &Lesson, key: u32) -> Result<Step, Error> {
         if self.settings.mima {
-            let (patch, stride) = (self.settings.mask_patch, self.job.network.stride());
+            let (patch, stride) = (self.settings.mask_patch, self.job.network.mask_stride());
             mima::spread(&self.patches, patch, self.job.size, stride, &mut self.hidden_values);
             self.hidden.write(&self.hidden_values)?;
         }

@@ -43,7 +43,7 @@ impl Lesson {
     /// The logits that the opinion holds one after another, unless it holds labels, and whether each is mirrored.
     pub(crate) fn grids(job: &Job, settings: &Settings) -> Vec<(Size, bool)> {
         let served = settings.views.of(&job.network, job.size).into_iter().take(settings.served_views());
-        served.map(|view| (view.to.cells(job.network.stride()), view.mirrored)).collect()
+        served.map(|view| (job.network.grid(view.to), view.mirrored)).collect()
     }
 
     pub(crate) fn opinion_shape(job: &Job, settings: &Settings) -> Shape {

@@ -1,7 +1,7 @@
 //! The learner's graph: from a lesson to the loss, and from the loss to the gradients.
 
 use acclimate_graph::{Graph, Op, Resampling, Shape, Stage, Tensor};
-use acclimate_models::{Map, Parameter, Segformer, Site};
+use acclimate_models::{Map, Network, Parameter, Site};
 
 use crate::{
     Answer, Job, Lesson, Loss, Settings, Trained, Update,
@@ -56,7 +56,7 @@ fn pseudo_labels(g: &mut Graph, job: &Job, settings: &Settings, image: Map) -> P
 }
 
 impl Trained {
-    pub(crate) fn includes(self, network: &Segformer, parameter: &Parameter) -> bool {
+    pub(crate) fn includes(self, network: &Network, parameter: &Parameter) -> bool {
         match self {
             Self::All => true,
             Self::Inner => network.is_inner(parameter),
@@ -66,7 +66,7 @@ impl Trained {
 }
 
 /// Records, as a branch, the gradients that one kind of update needs.
-pub fn backward(g: &mut Graph, network: &Segformer, loss: Tensor, update: Update, trained: Trained) -> Stage {
+pub fn backward(g: &mut Graph, network: &Network, loss: Tensor, update: Update, trained: Trained) -> Stage {
     let branch = g.branch();
     let groups = update.groups().iter().flat_map(|&group| {
         network

@@ -1,7 +1,7 @@
 //! MIMA, from Hybrid-TTA: the student sees the image with patches hidden, and must also rebuild them.
 
 use acclimate_graph::{Graph, Op, Shape, Size, Tensor};
-use acclimate_models::{Map, Segformer, Tap};
+use acclimate_models::{Map, Network, Tap};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
@@ -14,12 +14,12 @@ use crate::{
 /// The student's logits and, under MIMA, the mean L1 error of the hidden pixels (Equations 2 and 4).
 pub fn student(
     g: &mut Graph,
-    network: &Segformer,
+    network: &Network,
     settings: &Settings,
     image: Map,
     tap: Tap<'_>,
 ) -> (Map, Option<Tensor>) {
-    let (side, positions) = (network.stride(), image.size.cells(network.stride()).area());
+    let (side, positions) = (network.mask_stride(), image.size.cells(network.mask_stride()).area());
     let (hidden, share) =
         (g.load(HIDDEN.at(0), Shape::new(positions, 1)), g.load(HIDDEN.at(positions), Shape::new(1, 1)));
     match settings.mima.then(|| network.masked(g, STUDENT, image, (hidden, settings.mask_mean), tap)).flatten() {

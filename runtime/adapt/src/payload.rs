@@ -5,7 +5,7 @@
 use std::{borrow::Cow, cell::Cell, collections::HashMap, ops::Range};
 
 use acclimate_graph::EngineError;
-use acclimate_models::{Extras, Group, Parameter, Segformer, floats};
+use acclimate_models::{Extras, Group, Network, Parameter, floats};
 use safetensors::{Dtype, SafeTensors, View, tensor::TensorView};
 use serde::{Deserialize, Serialize};
 
@@ -77,7 +77,7 @@ impl View for Entry<'_> {
     }
 }
 
-fn learnt(network: &Segformer) -> impl Iterator<Item = &Parameter> {
+fn learnt(network: &Network) -> impl Iterator<Item = &Parameter> {
     network.parameters.iter().filter(|parameter| parameter.group != Group::Fixed)
 }
 
@@ -224,7 +224,7 @@ impl<'a> Payload<'a> {
     }
 
     /// `flat`, with every parameter that can be learnt replaced by that of `copy`.
-    pub(crate) fn weights(&self, copy: &str, network: &Segformer, mut flat: Vec<f32>) -> Result<Vec<f32>, Error> {
+    pub(crate) fn weights(&self, copy: &str, network: &Network, mut flat: Vec<f32>) -> Result<Vec<f32>, Error> {
         flat.resize(network.parameters.floats(), 0.0);
         for parameter in learnt(network) {
             parameter.import(&self.floats(&format!("{copy}/{}", parameter.name), &parameter.dims)?, &mut flat);

@@ -1,7 +1,7 @@
 //! The views of a frame, and the teacher's logits for each.
 
 use acclimate_graph::{Graph, Resampling, Size, Slot, Tensor};
-use acclimate_models::{Map, Segformer, Site};
+use acclimate_models::{Map, Network, Site};
 
 use crate::Views;
 
@@ -27,7 +27,7 @@ impl Views {
     }
 
     /// From a frame of `size` to each view.
-    pub(crate) fn of(self, network: &Segformer, size: Size) -> Vec<Resampling> {
+    pub(crate) fn of(self, network: &Network, size: Size) -> Vec<Resampling> {
         // A small view whose stages' grids do not line up does more harm than good.
         let view = |(scale, mirrored)| {
             let to = size.scaled(scale);
@@ -39,14 +39,14 @@ impl Views {
 }
 
 /// The nearest size in which the stages' grids line up.
-fn lined_up(network: &Segformer, size: Size) -> Size {
+fn lined_up(network: &Network, size: Size) -> Size {
     let stride = network.last_stride();
     let whole = |side: usize| ((side + stride / 2) / stride).max(1) * stride;
     Size::new(whole(size.width), whole(size.height))
 }
 
 /// About half of each side, for a pass at a quarter of the cost, but no smaller than a model can make sense of.
-pub fn halved(network: &Segformer, size: Size) -> Size {
+pub fn halved(network: &Network, size: Size) -> Size {
     let half = lined_up(network, size.scaled((LEAST_SIDE / size.width.min(size.height) as f64).clamp(0.5, 1.0)));
     if network.accepts(half) && half.width <= size.width && half.height <= size.height { half } else { size }
 }
@@ -54,7 +54,7 @@ pub fn halved(network: &Segformer, size: Size) -> Size {
 /// The logits of the view with this `index`, and whether they are mirrored.
 pub fn look(
     g: &mut Graph,
-    network: &Segformer,
+    network: &Network,
     weights: Slot,
     image: Map,
     (index, view): (usize, Resampling),

@@ -3,7 +3,7 @@
 mod common;
 
 use acclimate_adapt::{Calibrator, Factory, Job, Lockstep, Recipe, Trainer};
-use acclimate_models::{Model, Site};
+use acclimate_models::Model;
 use common::{Fixture, SIZE, engine, fixtures, frames, serve};
 
 fn start() -> Factory {
@@ -26,17 +26,17 @@ fn ten_steps_have_the_losses_of_pytorch() {
 fn restating_batch_norm_makes_its_statistics_true_and_changes_no_mask() {
     let seen = |model: &Factory| {
         let job = Job::new(engine(2), model, SIZE, None).unwrap();
-        let mut head = Calibrator::at(&job, vec![(Site::Head, job.network.config.decoder_hidden_size)]).unwrap();
+        let mut head = Calibrator::at(&job, job.network.batch_norms()).unwrap();
         frames().iter().for_each(|frame| head.add(frame).unwrap());
         head.pooled()
     };
     let error = |model: &Factory| {
-        let (seen, claimed) = (seen(model), model.network().usual_at_head(model.weights()).moments);
+        let (seen, claimed) = (seen(model).remove(0), model.network().usual_at_head(model.weights()).unwrap().moments);
         let pairs = seen.mean.iter().zip(claimed.mean).chain(seen.variance.iter().zip(claimed.variance));
         pairs.map(|(seen, claimed)| (seen - claimed).abs()).fold(0.0, f32::max)
     };
     let (before, mut weights) = (start(), start().weights().to_vec());
-    before.network().restate_head(&mut weights, &seen(&before));
+    before.network().restate(&mut weights, &seen(&before));
     let after = before.with_weights(weights);
     assert!(error(&before) > 0.3 && error(&after) < 1e-3, "{} and {}", error(&before), error(&after));
     let [a, b] =

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Files, INPUT, ModelError, at};
-use crate::{Config, Input};
+use crate::{Config, Input, architecture::Architecture};
 
 pub(super) const ONLY_AN_ENCODER: &str = "this is an encoder with no segmentation head; \
     give a model that was trained to segment, or train this one with `acclimate train`";
@@ -26,12 +26,8 @@ impl Files<'_> {
         if !self.folder.has(&self.config) {
             return Ok(None);
         }
-        let refuse = at(&self.folder.path(&self.config));
-        if let Some(other) = self.folder.json::<Kind>(&self.config)?.model_type.filter(|kind| kind != "segformer") {
-            return Err(refuse(format!("model_type is `{other}`, but only segformer is known")));
-        }
-        let config: Config = self.folder.json(&self.config)?;
-        config.check_shape().map(|()| Some(config)).map_err(refuse)
+        let (kind, file): (Kind, Value) = (self.folder.json(&self.config)?, self.folder.json(&self.config)?);
+        Config::described(kind.model_type.as_deref(), &file).map(Some).map_err(at(&self.folder.path(&self.config)))
     }
 
     pub fn read_input(&self) -> Result<Input, ModelError> {
@@ -45,9 +41,9 @@ pub(super) fn check_alone(path: &Path, encoder_will_do: bool) -> Result<(), Stri
     let read = Files::of_config(path);
     let both = read.folder.json::<Kind>(&read.config).and_then(|kind| Ok((kind, read.read_config()?)));
     let (Kind { model_type: Some(_), architectures }, Some(config)) = both.map_err(|error| error.problem)? else {
-        return Err("it has no model_type, so this is no SegFormer of `transformers`".into());
+        return Err("it has no model_type, so this is no model of `transformers`".into());
     };
-    match matches!(architectures[0].as_str(), Some("SegformerForImageClassification" | "SegformerModel")) {
+    match architectures[0].as_str().is_some_and(Architecture::is_encoder) {
         _ if encoder_will_do => Ok(()),
         true => Err(ONLY_AN_ENCODER.into()),
         false => config.check_classes(),

@@ -5,18 +5,11 @@ use std::{borrow::Cow, collections::HashSet, fs, path::PathBuf};
 use super::{
     Files, Folder, MIMA, ModelError, at,
     describe::ONLY_AN_ENCODER,
-    infer,
     locate::lower_case,
-    spelling::{Spelling, respell},
     tensors::{self, Tensors},
 };
-use crate::{
-    Config, Extras, Model, Parameter, Segformer,
-    model::{CLASSIFIER, untrained},
-};
+use crate::{Config, Extras, Model, Network, Parameter, architecture::Architecture};
 
-/// Of the norms in NVlabs' blocks and after its stages.
-const NVLABS_EPSILON: f64 = 1e-6;
 /// The most parameters that are made up rather than read: six times B5.
 const MOST_FRESH: usize = 500_000_000;
 /// PyTorch can repeat one stored value over any shape. No trained model has this many for each byte of its file.
@@ -32,11 +25,12 @@ pub enum Fresh {
 }
 
 impl Fresh {
-    fn covers(self, name: &str) -> bool {
+    fn covers(self, config: &Config, name: &str) -> bool {
+        let [head, classifier] = config.design().head_and_classifier();
         match self {
             Self::Nothing => false,
-            Self::Classifier => name.starts_with(CLASSIFIER),
-            Self::Head => name.starts_with("decode_head."),
+            Self::Classifier => name.starts_with(classifier),
+            Self::Head => name.starts_with(head),
             Self::Everything => true,
         }
     }
@@ -67,15 +61,15 @@ impl Files<'_> {
             }
         };
         let (config, fresh) = self.suit(config, &weights, purpose)?;
-        weights.tensors.retain(|name, _| !fresh.covers(name));
+        weights.tensors.retain(|name, _| !fresh.covers(&config, name));
 
         let holds = |part: &str| weights.tensors.keys().any(|name| name.contains(part));
         let wants_mima = extras.mima && matches!(fresh, Fresh::Nothing | Fresh::Classifier) && self.folder.has(MIMA);
         let extras =
             Extras { adapters: extras.adapters || holds(".adapter."), mima: extras.mima || holds("mima."), ..extras };
-        let network = Segformer::new(config, input, extras);
-        weights.check(&network, &source, |parameter| !parameter.extra && !fresh.covers(&parameter.name))?;
-        let made_up = network.parameters.iter().filter(|parameter| fresh.covers(&parameter.name));
+        let network = Network::new(config.clone(), input, extras);
+        weights.check(&network, &source, |parameter| !parameter.extra && !fresh.covers(&config, &parameter.name))?;
+        let made_up = network.parameters.iter().filter(|parameter| fresh.covers(&config, &parameter.name));
         let made_up = made_up.map(Parameter::elements).sum::<usize>();
         if made_up > MOST_FRESH {
             return Err(at(&self.given)(format!("it describes {made_up} parameters, but may have {MOST_FRESH}")));
@@ -85,7 +79,7 @@ impl Files<'_> {
         let mima = mima_bytes.as_deref().map(|bytes| self.read_mima(bytes, &network, &source)).transpose()?;
         let read = |parameter: &Parameter| {
             let stored = mima.iter().chain([&weights]).find_map(|file| file.floats(&parameter.name));
-            stored.or_else(|| untrained(parameter, seed).map(Ok))
+            stored.or_else(|| config.design().untrained(parameter, seed).map(Ok))
         };
         Ok((Model::fill(network, seed, read)?, fresh))
     }
@@ -105,31 +99,32 @@ impl Files<'_> {
         let name = self.weights()?;
         let path = self.folder.path(name);
         let refuse = at(&path);
-        let stored = safetensors.map_or_else(|| tensors::of_torch(&path), tensors::of_safetensors);
-        let (spelling, tensors) = stored.and_then(respell).map_err(&refuse)?;
+        let mut stored =
+            safetensors.map_or_else(|| tensors::of_torch(&path), tensors::of_safetensors).map_err(&refuse)?;
         if safetensors.is_none() {
             let bytes = fs::metadata(&path).map_err(at(&path))?.len();
-            let values = tensors.values().fold(0u64, |sum, tensor| sum.saturating_add(tensor.elements() as u64));
+            let values = stored.iter().fold(0u64, |sum, tensor| sum.saturating_add(tensor.elements() as u64));
             if values > bytes * MOST_VALUES_PER_BYTE {
                 return Err(refuse(format!("it declares {values} values in {bytes} bytes, so it is no trained model")));
             }
         }
-        let infer = || {
-            let config = infer::config(&tensors)?;
-            let saved = safetensors.is_none().then(|| tensors::classes_of_torch(&path)).flatten();
-            match infer::class_names(config.classes(), saved, &lower_case(name)) {
-                Some(names) => config.with_classes(names),
-                None => Ok(config),
+        stored.sort_by(|one, other| one.name.cmp(&other.name));
+        let shape = described.as_ref().map(|config| config.architecture.clone());
+        let (architecture, tensors) = Architecture::read(stored, shape).map_err(&refuse)?;
+        let config = match described {
+            Some(config) => config.with_architecture(architecture),
+            None => {
+                let [_, classifier] = architecture.design().head_and_classifier();
+                let classes = tensors.get(&format!("{classifier}weight")).and_then(|last| last.dims.first().copied());
+                let saved = safetensors.is_none().then(|| tensors::classes_of_torch(&path)).flatten();
+                let config = Config::new(architecture, classes.unwrap_or(1));
+                config.with_likely_classes(saved, &lower_case(name)).map_err(refuse)?
             }
         };
-        let mut config = described.map_or_else(infer, Ok).map_err(refuse)?;
-        if spelling == Spelling::Nvlabs {
-            config.acclimate_block_norm_eps.get_or_insert(NVLABS_EPSILON);
-        }
         Ok((Weights { path, tensors }, config))
     }
 
-    fn read_mima<'a>(&self, bytes: &'a [u8], network: &Segformer, source: &str) -> Result<Weights<'a>, ModelError> {
+    fn read_mima<'a>(&self, bytes: &'a [u8], network: &Network, source: &str) -> Result<Weights<'a>, ModelError> {
         let path = self.folder.path(MIMA);
         let stored = tensors::of_safetensors(bytes).map_err(at(&path))?;
         if let Some(other) = stored.iter().map(|tensor| &tensor.name).filter(|name| !name.starts_with("mima.")).min() {
@@ -141,7 +136,7 @@ impl Files<'_> {
 
     /// Settles the classes, and what the weights cannot give.
     fn suit(&self, config: Config, weights: &Weights<'_>, purpose: Purpose) -> Result<(Config, Fresh), ModelError> {
-        let lacking = match weights.tensors.keys().any(|name| Fresh::Head.covers(name)) {
+        let lacking = match weights.tensors.keys().any(|name| Fresh::Head.covers(&config, name)) {
             true => Fresh::Nothing,
             false if weights.tensors.is_empty() => Fresh::Everything,
             false => Fresh::Head,
@@ -168,14 +163,14 @@ impl Weights<'_> {
     }
 
     /// Each tensor must have its place in the network that `source` describes: a spare block would be a silent error.
-    fn check(&self, network: &Segformer, source: &str, needed: impl Fn(&Parameter) -> bool) -> Result<(), ModelError> {
+    fn check(&self, network: &Network, source: &str, needed: impl Fn(&Parameter) -> bool) -> Result<(), ModelError> {
         let misfit = network.parameters.iter().find_map(|parameter @ Parameter { name, dims, .. }| {
             let Some(tensor) = self.tensors.get(name) else {
                 return needed(parameter).then(|| format!("{name} is missing, but {source} needs it"));
             };
             match &tensor.dims[..] {
                 found if found == dims => None,
-                &[classes, _, _, _] if name.starts_with(CLASSIFIER) && classes != dims[0] => {
+                &[classes, _, ..] if Fresh::Classifier.covers(&network.config, name) && classes != dims[0] => {
                     Some(format!("{classes} classes, but {source} names {}", dims[0]))
                 }
                 found => Some(format!("{} has shape {found:?}, but {source} needs {dims:?}", tensor.name)),

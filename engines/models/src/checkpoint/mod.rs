@@ -2,11 +2,10 @@
 
 mod describe;
 mod folder;
-mod infer;
 mod load;
 mod locate;
-mod spelling;
 mod tensors;
+pub(crate) mod wrapper;
 mod write;
 
 use std::{
@@ -20,6 +19,7 @@ pub use load::Fresh;
 use load::Purpose;
 use locate::Files;
 pub use tensors::floats;
+pub(crate) use tensors::{Stored, Tensors};
 
 use crate::{Calibration, Extras, Model};
 

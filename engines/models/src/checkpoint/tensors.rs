@@ -6,10 +6,10 @@ use half::{bf16, f16};
 use pytorch_reader::{DType, PickleValue, PytorchReader};
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};
 
-pub(super) type Tensors<'a> = BTreeMap<String, Stored<'a>>;
+pub(crate) type Tensors<'a> = BTreeMap<String, Stored<'a>>;
 
 #[derive(Clone)]
-pub(super) struct Stored<'a> {
+pub(crate) struct Stored<'a> {
     /// As the file spells it.
     pub name: String,
     pub dims: Vec<usize>,

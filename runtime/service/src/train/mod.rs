@@ -11,7 +11,7 @@ use std::{
 
 use acclimate_adapt::{Calibrator, Factory, Job, Recipe, Server, Trainer};
 use acclimate_graph::Size;
-use acclimate_models::{Checkpoint, Fresh, Input, Model, Site};
+use acclimate_models::{Checkpoint, Fresh, Input, Model};
 use acclimate_pipelines::{Frame, Mask, Scaler};
 use data::Data;
 use progress::Progress;
@@ -218,16 +218,16 @@ fn write(
 ) -> Result<bool, Error> {
     let (model, size) = (trainer.model()?, trainer.job().size);
     let (network, mut scaler) = (model.network(), Scaler::default());
-    let mut head = Calibrator::at(&frozen(trainer, &model)?, vec![(Site::Head, network.config.decoder_hidden_size)])?;
+    let mut norms = Calibrator::at(&frozen(trainer, &model)?, network.batch_norms())?;
     let places = data.training.iter().step_by(data.training.len().div_ceil(MEASURED_FRAMES));
     let frames = || places.clone().map(|&place| Ok::<Frame, Error>(data.read(place)?.0));
     observer.started("calibration", Some(2 * places.len() as u64));
     for frame in frames() {
-        head.add(scaler.scale(&frame?, size.width as u32, size.height as u32)?)?;
+        norms.add(scaler.scale(&frame?, size.width as u32, size.height as u32)?)?;
         observer.frame_done();
     }
     let mut weights = model.weights().to_vec();
-    network.restate_head(&mut weights, &head.pooled());
+    network.restate(&mut weights, &norms.pooled());
 
     let mut files = Model::to_files(network, &weights);
     let written = Factory::from(

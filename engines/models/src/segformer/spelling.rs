@@ -1,6 +1,6 @@
 //! Gives tensors the hub's names, whichever of SegFormer's three spellings a file has.
 
-use super::tensors::{Stored, Tensors};
+use crate::checkpoint::{Stored, Tensors, wrapper};
 
 const ENCODER: &str = "segformer.encoder.";
 
@@ -37,9 +37,9 @@ const FUSED: &str = "attention.self.kv";
 
 /// Leaves out what lies beside the model, such as an optimiser, and the model's parts that compute nothing.
 /// A name that is not known stays, to be refused.
-pub(super) fn respell(mut stored: Vec<Stored<'_>>) -> Result<(Spelling, Tensors<'_>), String> {
-    stored.sort_by(|one, other| one.name.cmp(&other.name));
-    let (spelling, wrapper, encoder) = find_model(&stored)?;
+pub(super) fn respell(stored: Vec<Stored<'_>>) -> Result<(Spelling, Tensors<'_>), String> {
+    refuse_upstream(&stored)?;
+    let (spelling, wrapper, encoder) = wrapper::find(&stored, &FIRST, "SegFormer")?;
     let mut tensors = Tensors::new();
     for tensor in stored {
         let Some(name) = tensor.name.strip_prefix(&wrapper).filter(|name| !is_unused(name)) else { continue };
@@ -67,9 +67,7 @@ fn is_unused(name: &str) -> bool {
         || matches!(name.rsplit_once('.'), Some(("decode_head.conv_seg" | "classifier" | "head", _)))
 }
 
-/// The spelling, what all the model's names start with (such as `state_dict.module.`), and what the encoder's go on
-/// with.
-fn find_model(stored: &[Stored<'_>]) -> Result<(Spelling, String, &'static str), String> {
+fn refuse_upstream(stored: &[Stored<'_>]) -> Result<(), String> {
     let names = || stored.iter().map(|tensor| tensor.name.as_str());
     let upstream = |name: &&str| name.contains("decode_head.fusion_conv.") || name.contains("layers.0.0.projection.");
     if let Some(name) = names().find(upstream) {
@@ -78,24 +76,7 @@ fn find_model(stored: &[Stored<'_>]) -> Result<(Spelling, String, &'static str),
             give one trained with NVlabs' code or with `transformers`"
         ));
     }
-    let starts = names().flat_map(|name| {
-        FIRST.into_iter().filter_map(move |(spelling, first, encoder)| {
-            let before = name.strip_suffix(first).filter(|before| before.is_empty() || before.ends_with('.'))?;
-            Some(before.strip_suffix(encoder).map_or((spelling, before, ""), |wrapper| (spelling, wrapper, encoder)))
-        })
-    });
-    let mut models: Vec<_> = starts.collect();
-    if models.iter().any(|model| model.1.starts_with("state_dict.")) {
-        models.retain(|model| model.1.starts_with("state_dict."));
-    }
-    match (&models[..], names().next()) {
-        (&[(spelling, wrapper, encoder)], _) => Ok((spelling, wrapper.into(), encoder)),
-        ([(_, one, _), (_, other, _), ..], _) => {
-            Err(format!("it holds a model under `{one}` and another under `{other}`; save one alone"))
-        }
-        (_, Some(name)) => Err(format!("it holds no SegFormer, but tensors such as {name}")),
-        (_, None) => Err("it holds no tensors; give the model's weights".into()),
-    }
+    Ok(())
 }
 
 impl Spelling {

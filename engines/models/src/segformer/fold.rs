@@ -3,21 +3,17 @@
 //! Both read the same input and add to the same sum, and `up(gelu(down(x)))` is what hidden channels of a Mix-FFN
 //! compute when their depthwise kernel is the identity.
 
-use std::collections::BTreeMap;
-
-use crate::Config;
+use super::Shape;
+use crate::parameters::Values;
 
 const IDENTITY: [f32; 9] = [0.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0];
 
-/// By the hub's names, in PyTorch's order.
-pub(crate) type Values = BTreeMap<String, Vec<f32>>;
-
 /// Takes the adapters out of `values`, and raises the `mlp_ratios` of the stages that have no room for theirs.
-pub(crate) fn fold_adapters(config: &mut Config, values: &mut Values) {
-    for (stage, ratio) in config.mlp_ratios.iter_mut().enumerate() {
+pub(super) fn fold_adapters(shape: &mut Shape, values: &mut Values) {
+    for (stage, ratio) in shape.mlp_ratios.iter_mut().enumerate() {
         let take = |block| MixFfn::take(values, format!("segformer.encoder.block.{stage}.{block}"));
-        let blocks: Vec<MixFfn> = (0..config.depths[stage]).map(take).collect();
-        let width = config.hidden_sizes[stage];
+        let blocks: Vec<MixFfn> = (0..shape.depths[stage]).map(take).collect();
+        let width = shape.hidden_sizes[stage];
         *ratio = blocks.iter().map(|block| block.channels.len().div_ceil(width)).fold(*ratio, usize::max);
         blocks.into_iter().for_each(|block| block.put(values, *ratio * width));
     }
