@@ -17,7 +17,10 @@ fn under(text: &str, mut frame: Frame, seed: u64, number: u64, progress: f32) ->
 }
 
 fn change(text: &str, frame: Frame) -> f64 {
-    let after = under(text, frame.clone(), 0, 0, 0.0);
+    difference(&frame, &under(text, frame.clone(), 0, 0, 0.0))
+}
+
+fn difference(frame: &Frame, after: &Frame) -> f64 {
     frame.rgb.iter().zip(&after.rgb).map(|(a, b)| f64::from(a.abs_diff(*b))).sum::<f64>() / frame.rgb.len() as f64
 }
 
@@ -39,7 +42,9 @@ fn it_looks_alike_at_another_resolution() {
 
 #[test]
 fn the_seed_and_the_frames_number_decide_it() {
-    for kind in ["fog", "night", "rain", "snow", "glare", "noise"] {
+    let corruptions =
+        "gaussian_noise shot_noise impulse_noise glass_blur motion_blur snow_c frost fog_c elastic_transform";
+    for kind in ["fog", "night", "rain", "snow", "glare", "noise"].into_iter().chain(corruptions.split(' ')) {
         let [first, again, other_seed, later] =
             [(1, 0), (1, 0), (2, 0), (1, 9)].map(|(s, n)| under(kind, scene(80, 60), s, n, 0.0));
         assert!(first == again && first != other_seed && first != later, "{kind}");
@@ -80,6 +85,9 @@ fn a_mistake_is_named() {
         ("hail", "`hail`"),
         ("", "choose fog"),
         ("fog:2", "from 0 to 1"),
+        ("snow:5", "snow_c"),
+        ("frost:0.5", "whole number"),
+        ("fog_c:6", "0 to 5"),
         ("fog:nan", "`nan`"),
         ("fog:0..", "ramp"),
         (&many, "16"),
@@ -87,4 +95,60 @@ fn a_mistake_is_named() {
         let error = text.parse::<Weather>().unwrap_err();
         assert!(error.contains(words), "{text}: {error}");
     }
+}
+
+/// The mean change that the `imagecorruptions` package makes to a scene of 96x72, at each severity, as
+/// `tests/reference/corruptions.py` prints it.
+const PUBLISHED: [(&str, [f64; 5]); 15] = [
+    ("gaussian_noise", [16.2, 24.0, 34.9, 47.6, 62.8]),
+    ("shot_noise", [17.0, 25.9, 36.3, 54.2, 67.0]),
+    ("impulse_noise", [3.7, 7.6, 11.5, 21.5, 34.4]),
+    ("defocus_blur", [23.1, 28.1, 34.5, 40.6, 46.9]),
+    ("glass_blur", [24.4, 25.9, 41.6, 37.6, 40.1]),
+    ("motion_blur", [24.2, 34.0, 40.0, 43.6, 44.8]),
+    ("zoom_blur", [21.4, 26.6, 30.1, 33.2, 35.1]),
+    ("snow_c", [43.3, 72.5, 72.4, 86.5, 103.9]),
+    ("frost", [64.8, 71.0, 77.8, 71.5, 74.6]),
+    ("fog_c", [38.5, 42.0, 44.7, 45.0, 46.8]),
+    ("brightness", [16.1, 32.7, 43.4, 47.6, 49.6]),
+    ("contrast", [30.0, 35.0, 40.0, 45.0, 47.5]),
+    ("elastic_transform", [15.3, 19.5, 24.7, 28.1, 33.2]),
+    ("pixelate", [9.9, 0.0, 18.2, 25.0, 20.8]),
+    ("jpeg_compression", [27.3, 28.9, 29.4, 31.1, 33.0]),
+];
+
+#[test]
+fn corruptions_are_as_strong_as_the_published_ones() {
+    assert_eq!(Weather::corruptions(), PUBLISHED.map(|(name, _)| name));
+    let clean = scene(96, 72);
+    for (name, changes) in PUBLISHED {
+        // These differ much from frame to frame.
+        let (draws, slack) = if ["frost", "fog_c", "motion_blur"].contains(&name) { (100, 0.1) } else { (8, 0.05) };
+        for (severity, published) in (1..).zip(changes) {
+            let corrupted = |number| under(&format!("{name}:{severity}"), clean.clone(), 0, number, 0.0);
+            let found = (0..draws).map(|number| difference(&clean, &corrupted(number))).sum::<f64>() / draws as f64;
+            assert!(
+                (found - published).abs() <= 0.5 + slack * published,
+                "{name}:{severity}: {found}, not {published}"
+            );
+        }
+    }
+}
+
+#[test]
+fn corruptions_fit_any_shape_of_frame() {
+    for (width, height) in [(1, 1), (2, 301), (4000, 1), (17, 9), (530, 210)] {
+        for name in Weather::corruptions().into_iter().flat_map(|name| [format!("{name}:1"), name.into()]) {
+            let frame = under(&name, scene(width, height), 0, 0, 0.0);
+            assert_eq!((frame.width, frame.height, frame.rgb.len() as u32), (width, height, 3 * width * height));
+        }
+    }
+}
+
+#[test]
+fn severities_are_whole_and_run_from_nothing_to_five() {
+    let at = |text, progress| under(text, scene(40, 30), 0, 0, progress);
+    assert_eq!(at("frost:0", 0.0), scene(40, 30));
+    assert_eq!(at("Shot-Noise_C", 0.0), at("shot_noise:5", 0.0));
+    assert_eq!(at("fog_c:1..5", 0.45), at("fog_c:3", 0.0));
 }

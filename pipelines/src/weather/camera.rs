@@ -20,9 +20,13 @@ pub fn noise(canvas: &mut Canvas, Moment { strength, mut chance, .. }: Moment) {
 
 /// JPEG, at a quality that falls from 100 through 20 to 4.
 pub fn compression(Canvas { frame, .. }: &mut Canvas, moment: Moment) {
+    let quality = (100.0 * 0.04f32.powf(moment.strength)).round() as u8;
+    frame.rgb = through_jpeg(&frame.rgb, [frame.width, frame.height], ExtendedColorType::Rgb8, quality);
+}
+
+pub fn through_jpeg(pixels: &[u8], [width, height]: [u32; 2], kind: ExtendedColorType, quality: u8) -> Vec<u8> {
     let mut file = Vec::new();
-    let mut encoder = JpegEncoder::new_with_quality(&mut file, (100.0 * 0.04f32.powf(moment.strength)).round() as u8);
-    let decoded = (encoder.encode(&frame.rgb, frame.width, frame.height, ExtendedColorType::Rgb8))
-        .and_then(|()| image::load_from_memory_with_format(&file, ImageFormat::Jpeg));
-    frame.rgb = decoded.expect("JPEG holds a frame of any size that we accept").into_bytes();
+    let encoded = JpegEncoder::new_with_quality(&mut file, quality).encode(pixels, width, height, kind);
+    let decoded = encoded.and_then(|()| image::load_from_memory_with_format(&file, ImageFormat::Jpeg));
+    decoded.expect("JPEG holds a frame of any size that we accept").into_bytes()
 }

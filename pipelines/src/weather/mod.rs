@@ -1,8 +1,9 @@
-//! Seeded weather, laid over frames. Nothing moves a pixel, so labels stay true.
+//! Seeded weather and corruptions, laid over frames.
 
 mod air;
 mod camera;
 mod canvas;
+mod corruptions;
 mod falling;
 mod fields;
 mod gaussian;
@@ -10,10 +11,11 @@ mod gaussian;
 use std::str::FromStr;
 
 pub use canvas::Canvas;
-use rand::SeedableRng;
+use corruptions::{CORRUPTIONS, SEVERITIES, Severity};
+use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::{Error, Frame};
+use crate::{Error, Frame, dice::Dice};
 
 const DEFAULT_STRENGTH: f32 = 0.5;
 const MOST_LAYERS: usize = 16;
@@ -53,8 +55,9 @@ const KINDS: [Kind; 8] = [
 
 #[derive(Clone, Debug, PartialEq)]
 struct Layer {
+    /// The corruptions are numbered after the kinds of weather.
     kind: usize,
-    /// At the first frame and at the last.
+    /// At the first frame and at the last. A corruption's are severities.
     strengths: [f32; 2],
 }
 
@@ -67,14 +70,27 @@ impl FromStr for Layer {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (name, strengths) = text.split_once(':').map_or((text, None), |(name, rest)| (name, Some(rest)));
-        let kind = KINDS.iter().position(|(known, _)| known.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
-            format!("unknown weather `{}`: choose {}", name.trim(), KINDS.map(|(name, _)| name).join(", "))
+        let name = name.trim();
+        let weather = KINDS.iter().position(|(known, _)| known.eq_ignore_ascii_case(name));
+        let kind = weather.or_else(|| Some(KINDS.len() + corruptions::named(name)?)).ok_or_else(|| {
+            let (kinds, corruptions) = (KINDS.map(|(name, _)| name).join(", "), Weather::corruptions().join(", "));
+            format!("unknown weather `{name}`: choose {kinds}; or a corruption: {corruptions}")
         })?;
-        let Some(strengths) = strengths else { return Ok(Self { kind, strengths: [DEFAULT_STRENGTH; 2] }) };
+        let usual = if weather.is_some() { DEFAULT_STRENGTH } else { SEVERITIES.into() };
+        let Some(strengths) = strengths else { return Ok(Self { kind, strengths: [usual; 2] }) };
         let strength = |text: &str| {
+            if weather.is_none() {
+                let number = text.trim().parse::<u8>().ok().filter(|&number| number <= SEVERITIES);
+                return number.map(f32::from).ok_or_else(|| {
+                    format!("`{strengths}` is no severity: write a whole number from 0 to 5, or a ramp such as 1..5")
+                });
+            }
             let number = text.trim().parse().ok().filter(|number| (0.0..=1.0).contains(number));
             number.ok_or_else(|| {
-                format!("`{strengths}` is no strength: write a number from 0 to 1, or a ramp such as 0..0.8")
+                let namesake = corruptions::named(&format!("{name}_c")).map(|place| CORRUPTIONS[place].0);
+                let hint =
+                    namesake.map(|name| format!("; the corruption with severities is {name}")).unwrap_or_default();
+                format!("`{strengths}` is no strength: write a number from 0 to 1, or a ramp such as 0..0.8{hint}")
             })
         };
         let (first, last) = strengths.split_once("..").unwrap_or((strengths, strengths));
@@ -94,6 +110,11 @@ impl FromStr for Weather {
 }
 
 impl Weather {
+    /// The names of the common corruptions, in the benchmarks' order.
+    pub fn corruptions() -> [&'static str; 15] {
+        CORRUPTIONS.map(|(name, _)| name)
+    }
+
     /// Whether a strength changes, so that the number of frames must be known.
     pub fn ramps(&self) -> bool {
         self.0.iter().any(|layer| layer.strengths[0] != layer.strengths[1])
@@ -122,7 +143,15 @@ impl Weather {
                 random.set_stream(stream);
                 random
             };
-            if strength > 0.0 {
+            if let Some(corruption) = kind.checked_sub(KINDS.len()) {
+                if let severity @ 1.. = strength.round() as u8 {
+                    CORRUPTIONS[corruption].1(
+                        canvas.frame,
+                        Severity(severity),
+                        &mut Dice::new(stream(number).random()),
+                    );
+                }
+            } else if strength > 0.0 {
                 let moment = Moment { strength, number, scene: stream(u64::MAX), chance: stream(number) };
                 KINDS[kind].1(&mut canvas, moment);
             }

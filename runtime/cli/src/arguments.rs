@@ -208,7 +208,7 @@ pub struct TrainedJob {
     /// Serve a live page on this machine [default port: 8642]
     #[arg(long, value_name = "PORT", require_equals = true)]
     view: Option<Option<u16>>,
-    /// Lay weather over the frames, as in fog, rain:0.8 or night:0..1,noise; also snow, glare, blur and compression
+    /// Lay weather over the frames, as in fog, rain:0.8 or night:0..1,noise; also snow, glare, blur, compression, and corruptions such as frost:3
     #[arg(long, value_name = "LAYERS")]
     weather: Option<Weather>,
     #[command(flatten)]
