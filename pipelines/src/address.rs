@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::fmt;
+use std::net::SocketAddr;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -21,6 +22,8 @@ pub struct Address {
 pub enum Kind {
     Device,
     Csi(u32),
+    /// Where H.264 comes in.
+    Rtp(SocketAddr),
     Uri,
     Pipeline,
 }
@@ -40,18 +43,28 @@ impl FromStr for Address {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let refuse = |problem| Error::unusable(Path::new(&hide_passwords(text)), problem, FORMS);
-        let kind = match (text.strip_prefix("gst:"), split_uri(text)) {
-            _ if !Self::is_camera(text) => return Err(refuse("not a camera's address")),
-            _ if text.contains('\0') => return Err(refuse("the address holds a NUL character")),
-            (Some(pipeline), _) if pipeline.trim().is_empty() => return Err(refuse("the pipeline is empty")),
-            (Some(_), _) => Kind::Pipeline,
-            (_, Some((_, ""))) => return Err(refuse("nothing follows the ://")),
-            (_, Some((scheme, sensor))) if scheme == "csi" => {
-                Kind::Csi(sensor.parse::<u8>().map_err(|_| refuse("the sensor is not a number up to 255"))?.into())
-            }
-            (_, Some(_)) => Kind::Uri,
-            (None, None) => Kind::Device,
-        };
+        let kind =
+            match (text.strip_prefix("gst:"), split_uri(text)) {
+                _ if !Self::is_camera(text) => return Err(refuse("not a camera's address")),
+                _ if text.contains('\0') => return Err(refuse("the address holds a NUL character")),
+                (Some(pipeline), _) if pipeline.trim().is_empty() => return Err(refuse("the pipeline is empty")),
+                (Some(_), _) => Kind::Pipeline,
+                (_, Some((_, ""))) => return Err(refuse("nothing follows the ://")),
+                (_, Some((scheme, sensor))) if scheme == "csi" => {
+                    Kind::Csi(sensor.parse::<u8>().map_err(|_| refuse("the sensor is not a number up to 255"))?.into())
+                }
+                // With a query, it is for GStreamer's own source.
+                (_, Some((scheme, place))) if scheme == "rtp" && !place.contains('?') => {
+                    let place = place.trim_end_matches('/').to_lowercase().replace("localhost", "127.0.0.1");
+                    let place = place.parse().ok().filter(|place: &SocketAddr| place.port() > 0);
+                    let remedy = "give this machine's address and a port, as in rtp://0.0.0.0:5004";
+                    Kind::Rtp(place.ok_or_else(|| {
+                        Error::unusable(Path::new(&hide_passwords(text)), "nowhere to listen", remedy)
+                    })?)
+                }
+                (_, Some(_)) => Kind::Uri,
+                (None, None) => Kind::Device,
+            };
         Ok(Self { text: text.to_owned(), kind })
     }
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Frame, Transform};
+use crate::{Frame, RtpStamp, Transform};
 
 /// How to capture. `docs/camera.md` describes each key.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,6 +64,8 @@ pub struct Shot {
     pub sequence: u64,
     /// Runs backwards only if the wall clock is set back.
     pub captured: SystemTime,
+    /// Which of an RTP or RTSP sender's frames it is, if that is certain.
+    pub rtp: Option<RtpStamp>,
     /// When it had been decoded.
     pub arrived: Instant,
     /// The width and height of the frame as the camera sent it.

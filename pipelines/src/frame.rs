@@ -6,7 +6,7 @@ use std::time::Duration;
 use image::metadata::Orientation;
 use image::{DynamicImage, RgbImage};
 
-use crate::Error;
+use crate::{Error, Transform};
 
 const MAX_SIDE: u32 = 16384;
 const MAX_PIXELS: usize = 64 << 20;
@@ -58,6 +58,23 @@ impl Mask {
         let classes =
             starts.flat_map(|start| columns.iter().map(move |x| *self.classes.get(start + x).unwrap_or(&255)));
         Mask { width, height, classes: classes.collect() }
+    }
+
+    /// The mask on a frame of this size, to which `transform` leads. What it does not cover is 255.
+    pub fn placed(&self, transform: Transform, width: u32, height: u32) -> Mask {
+        if transform == Transform::IDENTITY && (width, height) == (self.width, self.height) {
+            return self.clone();
+        }
+        let (back, mut classes) = (transform.inverse(), Vec::with_capacity(width as usize * height as usize));
+        for y in 0..height {
+            classes.extend((0..width).map(|x| {
+                let [x, y] = back.apply([x as f32 + 0.5, y as f32 + 0.5]);
+                let is_inside = (0.0..self.width as f32).contains(&x) && (0.0..self.height as f32).contains(&y);
+                let class = is_inside.then(|| self.classes.get(y as usize * self.width as usize + x as usize));
+                *class.flatten().unwrap_or(&255)
+            }));
+        }
+        Mask { width, height, classes }
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {

@@ -1,6 +1,7 @@
 //! PNG files whose pixel values are classes: labels in, masks out.
 
 use std::fs;
+use std::io::{BufRead, Cursor, Seek};
 use std::path::Path;
 
 use png::{BitDepth, ColorType, Compression, DecodingError, EncodingError, Filter};
@@ -13,8 +14,17 @@ const REMEDY: &str = "save labels as grey or palette PNG files whose values are 
 
 /// Reads a PNG's grey values or palette indices, never its colours.
 pub fn read_label(path: &Path) -> Result<Mask, Error> {
+    decode(open_file(path)?, path)
+}
+
+/// As `read_label`, from a file's bytes. Errors call it `name`.
+pub fn decode_mask(png: &[u8], name: &Path) -> Result<Mask, Error> {
+    decode(Cursor::new(png), name)
+}
+
+fn decode(file: impl BufRead + Seek, path: &Path) -> Result<Mask, Error> {
     let undecodable = |cause: DecodingError| Error::unusable(path, format!("not a readable PNG: {cause}"), REMEDY);
-    let mut decoder = png::Decoder::new(open_file(path)?);
+    let mut decoder = png::Decoder::new(file);
     let (width, height) = decoder.read_header_info().map_err(undecodable)?.size();
     check_declared_size(path, width, height)?;
     let mut reader = decoder.read_info().map_err(undecodable)?;
@@ -56,9 +66,13 @@ fn sample(row: &[u8], index: usize, depth: BitDepth) -> u16 {
 
 /// Writes an indexed 8-bit PNG whose values are the classes. The folder must exist.
 pub fn write_mask(path: &Path, mask: &Mask, palette: &Palette) -> Result<(), Error> {
+    fs::write(path, encode_mask(mask, palette)?).map_err(|cause| Error::write(path, cause))
+}
+
+/// The bytes that `write_mask` writes.
+pub fn encode_mask(mask: &Mask, palette: &Palette) -> Result<Vec<u8>, Error> {
     mask.check()?;
-    let bytes = encode(mask, palette, None).map_err(|cause| Error::write(path, cause))?;
-    fs::write(path, bytes).map_err(|cause| Error::write(path, cause))
+    encode(mask, palette, None).map_err(|cause| Error::Shape(format!("a mask cannot be compressed: {cause}")))
 }
 
 /// `note` goes into a text chunk, before the pixels.

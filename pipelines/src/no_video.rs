@@ -5,8 +5,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use crate::{
-    Address, CameraSettings, Error, Frame, FrameRate, Mask, Next, OutputStatus, Palette, Source, Status, Surface,
-    Transform, hide_passwords,
+    Address, CameraSettings, Coded, Coding, Error, Frame, FrameRate, Mask, Next, OutputStatus, Palette, RtpStamp,
+    Source, Status, Surface, Transform, hide_passwords,
 };
 
 pub fn open(path: &Path) -> Result<Box<dyn Source>, Error> {
@@ -101,6 +101,19 @@ impl Camera {
     }
 
     pub fn status(&self) -> Status {
+        match self.0 {}
+    }
+}
+
+/// A coder of frames for RTP, which this build cannot create.
+pub struct RtpEncoder(Infallible);
+
+impl RtpEncoder {
+    pub fn new(_coding: Coding) -> Result<Self, Error> {
+        Err(refusal("the RTP stream".as_ref()))
+    }
+
+    pub fn encode(&mut self, _frame: &Frame, _stamp: RtpStamp) -> Result<Coded, Error> {
         match self.0 {}
     }
 }

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::path::Path;
-use std::time::UNIX_EPOCH;
 
 use crate::outlet::Outlet;
 use crate::shelf::Shelf;
@@ -27,8 +26,8 @@ impl MaskRecorder {
         let folder = folder.to_owned();
         let write = move |(mask, info): (Mask, MaskInfo)| {
             mask.check()?;
-            let png =
-                masks::encode(&mask, &palette, Some(json(&info))).map_err(|cause| Error::write(&folder, cause))?;
+            let png = masks::encode(&mask, &palette, serde_json::to_string(&info).ok())
+                .map_err(|cause| Error::write(&folder, cause))?;
             shelf
                 .make_room(png.len() as u64)
                 .and_then(|()| fs::write(&part, &png))
@@ -53,19 +52,4 @@ impl MaskRecorder {
     pub fn finish(mut self) -> OutputStatus {
         self.0.finish()
     }
-}
-
-fn json(info: &MaskInfo) -> String {
-    let captured = info.captured.duration_since(UNIX_EPOCH).unwrap_or_default();
-    let fields = serde_json::json!({
-        "camera": &*info.camera,
-        "sequence": info.sequence,
-        "captured_ns": u64::try_from(captured.as_nanos()).unwrap_or(u64::MAX),
-        "source": info.source,
-        "transform": info.transform.0,
-        "generation": info.generation,
-        "shift": info.shift,
-        "validity": info.validity.name(),
-    });
-    fields.to_string()
 }

@@ -4,15 +4,16 @@
 mod common;
 
 use std::io::{Read, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, UdpSocket};
 use std::process::Command;
 use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 use std::{fs, thread};
 
-use acclimate_pipelines::{Camera, CameraSettings, Next, Shot, frame_from_sample};
+use acclimate_pipelines::{Camera, CameraSettings, Coding, Frame, Next, RtpEncoder, RtpStamp, Shot, frame_from_sample};
 use common::rtsp::Server;
 use common::{assert_pixel, assert_refused, frames, record, wait_until};
+use rand::{Rng, SeedableRng};
 use tempfile::tempdir;
 
 const SMALL: &str = "video/x-raw,format=I420,width=64,height=48,framerate=30/1";
@@ -219,6 +220,50 @@ fn a_camera_that_hangs_while_opening_can_be_dropped() {
     wait_until(|| dropping.is_finished());
 }
 
+#[test]
+fn over_rtp_each_frame_has_its_own_stamp_through_loss_jumps_new_sizes_and_new_senders() {
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let place = UdpSocket::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let settings = CameraSettings { stall_seconds: 0.2, ..Default::default() };
+    let mut camera = open_with(&format!("rtp://{place}"), settings, false);
+    let mut dice = rand_chacha::ChaCha8Rng::seed_from_u64(1);
+    let mut sent = Vec::new();
+    for (ssrc, key_interval) in [(1, 1), (2, 3), (3, 1)] {
+        if ssrc == 3 {
+            wait_until(|| !camera.status().connected);
+        }
+        let mut encoder = RtpEncoder::new(Coding { rate: 30.0, quantizer: 30, key_interval, decode: true }).unwrap();
+        for [width, height] in [[96, 64], [75, 51]] {
+            let mut seen = 0;
+            wait_until(|| {
+                // Noise takes several packets, and the clock is anywhere.
+                let rgb = (0..3 * width * height).map(|_| dice.random()).collect();
+                let stamp = RtpStamp { ssrc, timestamp: dice.random() };
+                let coded = encoder.encode(&Frame { width, height, rgb, time: None }, stamp).unwrap();
+                let mut is_whole = true;
+                for packet in &coded.packets {
+                    if dice.random_bool(0.08) {
+                        is_whole = false;
+                    } else {
+                        socket.send_to(packet, place).unwrap();
+                    }
+                }
+                sent.push((Some(stamp), coded.decoded.unwrap().rgb));
+                if let Next::Shot(shot) = camera.next(Duration::from_millis(10 * u64::from(is_whole))) {
+                    let (_, rgb) = sent.iter().find(|(stamp, _)| *stamp == shot.rtp).expect("it has a stamp");
+                    assert!(shot.frame.rgb == *rgb, "{:?} is another frame's", shot.rtp);
+                    let is_current = shot.source == [width, height].map(|side| side.next_multiple_of(2));
+                    seen += u32::from(is_current && shot.rtp.unwrap().ssrc == ssrc);
+                }
+                seen == 15
+            });
+        }
+    }
+    assert!(camera.status().reconnections > 0);
+    let second = open(&format!("rtp://{place}"));
+    wait_until(|| has_problem(&second, "in use") || has_problem(&camera, "in use"));
+}
+
 struct Log(Mutex<String>);
 
 impl log::Log for Log {
@@ -245,6 +290,7 @@ fn an_rtsp_camera_comes_back_and_its_password_shows_nowhere() {
     let mut camera = open(&format!("rtsp://admin:{PASSWORD}@127.0.0.1:{port}/camera"));
     let first = shot(&mut camera);
     assert_eq!(first.source, [404, 240]);
+    wait_until(|| shot(&mut camera).rtp.is_some_and(|stamp| Some(stamp) != first.rtp));
 
     let wrong = open(&format!("rtsp://admin:hunter2-wrong@127.0.0.1:{port}/camera"));
     wait_until(|| has_problem(&wrong, "Unauthorized"));

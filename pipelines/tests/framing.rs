@@ -14,7 +14,12 @@ fn cameras_are_told_from_files() {
     for text in ["clip.mp4", "file:///clip.mp4", "sim:", "/dev/shm/clip.mp4", "./a://b", "/dev/stdin", ""] {
         assert!(!Address::is_camera(text), "{text}");
     }
-    for (text, words) in [("csi://left", "not a number"), ("gst: ", "empty"), ("rtsp://", "nothing follows")] {
+    for (text, words) in [
+        ("csi://left", "not a number"),
+        ("gst: ", "empty"),
+        ("rtsp://", "nothing follows"),
+        ("rtp://camera", "nowhere to listen"),
+    ] {
         assert_refused(text.parse::<Address>(), words);
     }
 }
@@ -48,6 +53,19 @@ fn framer(json: &str) -> Framer {
 fn ramp(width: u32, height: u32) -> Frame {
     let rgb = (0..height).flat_map(|y| (0..width).flat_map(move |x| [x as u8, y as u8, 0])).collect();
     Frame { width, height, rgb, time: None }
+}
+
+#[test]
+fn a_mask_goes_back_to_where_its_pixels_came_from() {
+    let mask = Mask { width: 2, height: 1, classes: vec![1, 2] };
+    for (transform, classes) in [
+        (Transform::IDENTITY.0, [1, 2, 255, 255, 255, 255, 255, 255, 255, 255, 255, 255]),
+        ([1.6, 0.0, 1.0, 0.0, 2.0, 1.0], [255, 255, 255, 255, 255, 1, 1, 2, 255, 1, 1, 2]),
+        ([0.0, 2.0, 0.0, -1.0, 0.0, 3.0], [255, 255, 255, 255, 2, 2, 255, 255, 1, 1, 255, 255]),
+        ([0.0; 6], [255; 12]),
+    ] {
+        assert_eq!(mask.placed(Transform(transform), 4, 3).classes, classes, "{transform:?}");
+    }
 }
 
 #[test]

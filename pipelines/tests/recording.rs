@@ -29,8 +29,17 @@ fn record_masks(folder: &Path, count: u64) {
     for sequence in 0..count {
         let (camera, captured) = ("arrière \"1\"".into(), UNIX_EPOCH + Duration::new(7, 5));
         let (transform, validity) = (Transform::IDENTITY, Validity::Frozen);
-        let info =
-            MaskInfo { camera, sequence, captured, source: [8, 6], transform, generation: 3, shift: None, validity };
+        let info = MaskInfo {
+            camera,
+            sequence,
+            captured,
+            rtp: None,
+            source: [8, 6],
+            transform,
+            generation: 3,
+            shift: None,
+            validity,
+        };
         wait_until(|| recorder.status().written + 16 > sequence);
         recorder.push(&plain_mask(4, 3, sequence as u8), &info);
     }

@@ -92,6 +92,7 @@ fn info(sequence: u64) -> MaskInfo {
         camera: "front".into(),
         sequence,
         captured: stamp(sequence),
+        rtp: None,
         source: [1920, 1080],
         transform: Transform([1.5, 0.0, -3.0, 0.25, 4.0, 8.0]),
         generation: 9,

@@ -85,6 +85,8 @@ pub struct Routes {
     pub shm: bool,
     /// The prefix of its topics.
     pub ros: Option<String>,
+    #[serde(deserialize_with = "mask_port")]
+    pub tcp: Option<SocketAddr>,
     pub masks: Option<PathBuf>,
     pub overlay: Option<PathBuf>,
     /// What each of those two may take of the disk.
@@ -148,6 +150,14 @@ fn listening<'de, D: Deserializer<'de>>(from: D) -> Result<Listening, D::Error> 
         _ => None,
     };
     listening.ok_or_else(|| D::Error::custom("give a port, an address such as \"0.0.0.0:9464\", or false"))
+}
+
+fn mask_port<'de, D: Deserializer<'de>>(from: D) -> Result<Option<SocketAddr>, D::Error> {
+    Ok(match listening(from)? {
+        Listening::Usual => Some(([127, 0, 0, 1], crate::live::tcp::USUAL_PORT).into()),
+        Listening::At(address) => Some(address),
+        Listening::Off => None,
+    })
 }
 
 impl Site {

@@ -105,6 +105,7 @@ fn info(sequence: u64, generation: u64) -> MaskInfo {
         camera: "front".into(),
         sequence,
         captured: UNIX_EPOCH + Duration::new(1_800_000_000, 123_456_789),
+        rtp: None,
         source: [1920, 1080],
         transform: Transform([2.0, 0.5, -3.0, 0.25, 4.0, 8.0]),
         generation,

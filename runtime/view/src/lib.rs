@@ -23,8 +23,7 @@ pub use crate::endpoint::{Endpoint, Reply};
 use crate::history::History;
 pub use crate::history::{About, Decision, Moment};
 use crate::pictures::Pictures;
-pub use crate::server::DEFAULT_PORT;
-use crate::server::Server;
+pub use crate::server::{DEFAULT_PORT, Server};
 use crate::watched::Watched;
 
 /// A failure to open the view. Nothing fails afterwards.

@@ -18,6 +18,7 @@ const CONNECTIONS: usize = 128;
 const FAREWELL: Duration = Duration::from_millis(300);
 const PAUSE: Duration = Duration::from_millis(50);
 
+/// It stops listening when dropped.
 pub struct Server {
     address: SocketAddr,
     /// Keeps the port ours until the accepting thread has been woken through it.
@@ -42,7 +43,7 @@ impl Drop for Counted {
 }
 
 impl Server {
-    pub fn start(port: Option<u16>, answer: impl Fn(TcpStream) + Clone + Send + 'static) -> Result<Self, Error> {
+    pub(crate) fn start(port: Option<u16>, answer: impl Fn(TcpStream) + Clone + Send + 'static) -> Result<Self, Error> {
         let listener = match port {
             Some(port) => bind(port)?,
             None => bind(DEFAULT_PORT).or_else(|_| bind(0))?,

@@ -74,10 +74,10 @@ impl Direct {
         let rgb = self.surface(arrival, origin).and_then(|surface| read(&surface));
         let rgb = rgb.inspect_err(|cause| self.give_up(cause)).ok()?;
         self.working.call_once(|| log::info!("{}: frames reach CUDA in NVMM, with no copy", self.label));
-        let (&Arrival { sequence, captured, arrived, time, .. }, [width, height]) = (arrival, self.size);
+        let (&Arrival { sequence, captured, rtp, arrived, time, .. }, [width, height]) = (arrival, self.size);
         let ([across, down], source) = (origin.source.map(|side| side as f32), origin.source);
         let transform = Transform([across / width as f32, 0.0, 0.0, 0.0, down / height as f32, 0.0]);
-        Some(Shot { frame: Frame { width, height, rgb, time }, sequence, captured, arrived, source, transform })
+        Some(Shot { frame: Frame { width, height, rgb, time }, sequence, captured, rtp, arrived, source, transform })
     }
 
     fn surface(&self, arrival: &Arrival, origin: &Origin) -> Result<Surface, String> {

@@ -1,5 +1,6 @@
 //! Builds the pipeline from a camera's address to decoded pictures.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,11 +10,15 @@ use gst_app::AppSink;
 use image::metadata::Orientation;
 
 use super::direct::{Converter, Direct};
+use super::gaps;
 use crate::address::{Kind, split_uri};
 use crate::frame::is_within_limits;
 use crate::secrets::known;
 use crate::video::{decoder, launch, plugins};
 use crate::{Address, CameraSettings, Error, Transport};
+
+/// The bytes that are asked of the kernel, as a frame's packets come in one burst.
+const RTP_BUFFER: u32 = 4 << 20;
 
 /// An address and settings that are known to give a pipeline.
 pub struct Recipe {
@@ -60,7 +65,9 @@ impl Recipe {
         if let Some(rate) = capture_rate.filter(|rate| !(1..=1000).contains(rate)) {
             return refuse(format!("capture_rate is {rate}"), "give 1 to 1000");
         }
-        if matches!(address.kind, Kind::Uri | Kind::Pipeline) && (capture_size.is_some() || capture_rate.is_some()) {
+        if matches!(address.kind, Kind::Rtp(_) | Kind::Uri | Kind::Pipeline)
+            && (capture_size.is_some() || capture_rate.is_some())
+        {
             let problem = "capture_size and capture_rate apply only to /dev/videoN and csi://N";
             return refuse(problem.to_owned(), "set them in the camera or in the pipeline");
         }
@@ -90,6 +97,7 @@ impl Recipe {
                 let download = if converter.is_some() { String::new() } else { format!(" ! {}", decoder::DOWNLOAD) };
                 self.parse(&format!("{source} ! video/x-raw(memory:NVMM),format=NV12{mode}{download}"))?
             }
+            Kind::Rtp(place) => self.listen(place)?,
             Kind::Uri => self.stream()?,
             Kind::Pipeline => self.parse(&self.without_appsink(&self.address.text["gst:".len()..])?)?,
         };
@@ -121,6 +129,19 @@ impl Recipe {
             return Ok(description.to_owned());
         };
         Ok(sink.caps().map_or(rest.to_owned(), |caps| format!("{rest} ! {caps}")))
+    }
+
+    /// With no jitter buffer, which would hold frames back after each loss, and drop them when the sender's clock jumps.
+    fn listen(&self, place: SocketAddr) -> Result<(gst::Pipeline, gst::Element), Error> {
+        let (address, port, is_shared) = (place.ip(), place.port(), place.ip().is_multicast());
+        let parts = self.parse(&format!(
+            "udpsrc address={address} port={port} reuse={is_shared} buffer-size={RTP_BUFFER} \
+             ! application/x-rtp,media=video,encoding-name=H264,clock-rate=90000 \
+             ! queue leaky=downstream max-size-buffers=0 ! rtph264depay name=depayloader wait-for-keyframe=true \
+             ! video/x-h264,stream-format=byte-stream,alignment=au"
+        ))?;
+        parts.0.by_name("depayloader").inspect(gaps::skip);
+        Ok(parts)
     }
 
     fn stream(&self) -> Result<(gst::Pipeline, gst::Element), Error> {

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant, SystemTime};
 use image::metadata::Orientation;
 
 use super::direct::Origin;
-use crate::Status;
 use crate::lock::lock;
 use crate::video::sample;
+use crate::{RtpStamp, Status};
 
 /// The measured period follows about so many frames.
 const SMOOTHING: u32 = 16;
@@ -21,6 +21,7 @@ pub struct Arrival {
     pub origin: Option<Origin>,
     pub sequence: u64,
     pub captured: SystemTime,
+    pub rtp: Option<RtpStamp>,
     pub arrived: Instant,
     pub time: Option<Duration>,
 }
@@ -81,7 +82,14 @@ impl Inbox {
     }
 
     /// Leaves a picture that was captured `age` ago.
-    pub fn put(&self, sample: gst::Sample, tagged: Orientation, origin: Option<Origin>, age: Duration) {
+    pub fn put(
+        &self,
+        sample: gst::Sample,
+        tagged: Orientation,
+        origin: Option<Origin>,
+        rtp: Option<RtpStamp>,
+        age: Duration,
+    ) {
         let is_held = |state: &mut State| state.is_holding() && !state.closed;
         let mut state = self.changed.wait_while(lock(&self.state), is_held).unwrap_or_else(PoisonError::into_inner);
         if state.intake == Intake::Refuse {
@@ -106,7 +114,7 @@ impl Inbox {
         status.received += 1;
 
         let time = if is_live { Some(arrived - self.opened) } else { sample::time(&sample) };
-        let unread = state.newest.replace(Arrival { sample, tagged, origin, sequence, captured, arrived, time });
+        let unread = state.newest.replace(Arrival { sample, tagged, origin, sequence, captured, rtp, arrived, time });
         state.status.dropped += u64::from(unread.is_some());
         state.active = arrived;
         state.told.take_if(|_| is_first);

@@ -2,7 +2,9 @@
 
 mod direct;
 mod feed;
+mod gaps;
 mod inbox;
+mod stamps;
 mod watch;
 
 use std::path::{Path, PathBuf};
@@ -102,11 +104,11 @@ impl Drop for Camera {
 }
 
 fn develop(arrival: Arrival, rotation: Orientation, label: &Path) -> Result<Shot, Error> {
-    let Arrival { sample, tagged, sequence, captured, arrived, time, .. } = arrival;
+    let Arrival { sample, tagged, sequence, captured, rtp, arrived, time, .. } = arrival;
     let sent = sample::picture(&sample, label)?;
     let source = [sent.width(), sent.height()];
     let level = orientation::turn(sent, tagged);
     let transform =
         orientation::undo(rotation, [level.width(), level.height()]).then(orientation::undo(tagged, source));
-    Ok(Shot { frame: Frame::upright(level, rotation, time), sequence, captured, arrived, source, transform })
+    Ok(Shot { frame: Frame::upright(level, rotation, time), sequence, captured, rtp, arrived, source, transform })
 }

@@ -8,6 +8,7 @@ use gst_app::{AppSink, AppSinkCallbacks};
 
 use super::feed::{Feed, Recipe, has_length};
 use super::inbox::{Inbox, Intake};
+use super::stamps::Stamps;
 use crate::video::pipeline::Pipeline;
 use crate::video::{orientation, plugins, sample};
 
@@ -71,13 +72,14 @@ pub fn keep_connected(recipe: &Recipe, inbox: &Arc<Inbox>, every_frame: bool) {
 
 fn connect(feed: Feed, recipe: &Recipe, inbox: &Arc<Inbox>, every_frame: bool) -> Outcome {
     let (shared, before) = (inbox.clone(), inbox.status().received);
-    let connection = Arc::new(());
+    let (connection, stamps) = (Arc::new(()), Stamps::follow(&feed.pipeline));
     let (converter, witness) = (feed.converter.clone(), Arc::downgrade(&connection));
     let deliver = move |sink: &AppSink| {
         let sample = sink.pull_sample().map_err(|_| gst::FlowError::Flushing)?;
         let age = age(sink, &sample).unwrap_or_default();
         let origin = converter.as_ref().and_then(|converter| converter.origin(&witness));
-        shared.put(sample, orientation::tagged(sink), origin, age);
+        let rtp = sample.buffer().and_then(|picture| stamps.of(picture));
+        shared.put(sample, orientation::tagged(sink), origin, rtp, age);
         Ok(gst::FlowSuccess::Ok)
     };
     feed.sink.set_callbacks(AppSinkCallbacks::builder().new_sample(deliver).build());

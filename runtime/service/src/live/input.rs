@@ -37,7 +37,15 @@ impl Input {
                 let acclimate_ros::Image { frame, sequence, captured, arrived, .. } = image;
                 *frame_id = image.frame_id;
                 let source = [frame.width, frame.height];
-                Next::Shot(Shot { frame, sequence, captured, arrived, source, transform: Transform::IDENTITY })
+                Next::Shot(Shot {
+                    frame,
+                    sequence,
+                    captured,
+                    rtp: None,
+                    arrived,
+                    source,
+                    transform: Transform::IDENTITY,
+                })
             }),
         }
     }

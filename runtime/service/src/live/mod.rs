@@ -11,6 +11,7 @@ mod plan;
 mod played;
 mod station;
 mod systemd;
+pub mod tcp;
 
 use std::{
     sync::{Arc, atomic::Ordering, mpsc::channel},

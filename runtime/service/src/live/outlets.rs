@@ -10,8 +10,8 @@ use std::{
 
 use acclimate_pipelines::{LiveOverlay, Mask, MaskInfo, MaskRecorder, OutputStatus, Palette};
 
-use super::Plan;
-use crate::{Error, outputs::folder_of};
+use super::{CameraStatus, Plan, tcp};
+use crate::{Error, outputs::folder_of, session::Session};
 
 /// Before a recording that could not be opened is tried again.
 const RETRY: Duration = Duration::from_secs(2);
@@ -60,6 +60,7 @@ fn open_overlay(target: &Path, palette: Palette, bytes: u64) -> Result<LiveOverl
 pub struct Outlets {
     shm: Option<acclimate_shm::Publisher>,
     ros: Option<acclimate_ros::Publisher>,
+    tcp: Option<tcp::Publisher>,
     recorder: Option<Late<MaskRecorder>>,
     overlay: Option<Late<LiveOverlay>>,
     refused: u64,
@@ -68,11 +69,20 @@ pub struct Outlets {
 }
 
 impl Outlets {
-    pub fn open(plan: &Plan, classes: &[String], ros: Option<&acclimate_ros::Node>) -> Result<Self, Error> {
+    pub fn open(plan: &Plan, session: &Session, ros: Option<&acclimate_ros::Node>) -> Result<Self, Error> {
+        let classes = &session.class_names();
+        let hello = tcp::Hello {
+            protocol: tcp::PROTOCOL,
+            camera: plan.name.clone(),
+            classes: classes.clone(),
+            method: session.rig.method.name().into(),
+            size: session.job().size.to_string(),
+        };
         let (routes, palette) = (&plan.routes, || Palette::for_classes(classes));
         Ok(Self {
             shm: routes.shm.then(|| acclimate_shm::Publisher::create(&plan.name, classes)).transpose()?,
             ros: routes.ros.as_ref().zip(ros).map(|(prefix, node)| node.publisher(prefix)).transpose()?,
+            tcp: routes.tcp.map(|address| tcp::Publisher::open(address, hello)).transpose()?,
             recorder: routes
                 .masks
                 .as_ref()
@@ -100,6 +110,7 @@ impl Outlets {
     pub fn publish(&mut self, mask: &Mask, info: &MaskInfo, frame_id: Option<&str>) {
         let shared = self.shm.as_mut().and_then(|shm| shm.publish(mask, info).err()).map(|error| error.to_string());
         let sent = self.ros.as_ref().and_then(|ros| ros.publish(mask, info, frame_id.unwrap_or(&info.camera)).err());
+        self.refused += self.tcp.as_ref().map_or(0, |tcp| tcp.publish(mask, info));
         self.recorder().inspect(|recorder| recorder.push(mask, info));
         self.refused += u64::from(self.recorder.is_some() && self.recorder().is_none());
         self.refused += u64::from(self.overlay.is_some() && self.overlay().is_none());
@@ -107,6 +118,11 @@ impl Outlets {
         self.refused += u64::from(complaint.is_some());
         complaint.iter().filter(|_| complaint != self.complaint).for_each(|complaint| log::error!("{complaint}"));
         self.complaint = complaint;
+    }
+
+    /// To those who read the masks from afar, and so have no `ctl`.
+    pub fn tell(&self, status: &CameraStatus) {
+        self.tcp.iter().for_each(|tcp| tcp.tell(status));
     }
 
     /// The masks that an output did not take, summed over the outputs.

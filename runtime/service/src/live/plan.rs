@@ -1,6 +1,6 @@
 //! What each camera is to do, from the configuration and the command line, checked before anything is opened.
 
-use std::{env, path::PathBuf};
+use std::{collections::HashSet, env, path::PathBuf};
 
 use acclimate_pipelines::{CameraSettings, Framing, LiveOverlay};
 
@@ -106,8 +106,13 @@ impl Plan {
     }
 }
 
-/// A recording deletes its oldest files, so it must share them with nothing.
+/// A recording deletes its oldest files, so it must share them with nothing. Nor can a port be shared.
 fn check_distinct(plans: &[Plan]) -> Result<(), Error> {
+    let mut ports = HashSet::new();
+    if let Some(shared) = plans.iter().filter_map(|plan| plan.routes.tcp).find(|&at| at.port() > 0 && !ports.insert(at))
+    {
+        return Err(Error::BadInput(format!("two cameras have tcp = \"{shared}\"; give each its own port")));
+    }
     let real = |path: &PathBuf| path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or(path.clone());
     let played = plans.iter().filter_map(|plan| if let Feed::Played(path) = &plan.feed { Some(path) } else { None });
     let mut taken: Vec<PathBuf> = played.map(real).collect();

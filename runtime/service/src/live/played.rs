@@ -83,8 +83,15 @@ impl Shared {
             }
             let (sequence, source, transform) =
                 (tray.status.received, [frame.width, frame.height], Transform::IDENTITY);
-            let shot =
-                Shot { frame, sequence, captured: SystemTime::now(), arrived: Instant::now(), source, transform };
+            let shot = Shot {
+                frame,
+                sequence,
+                captured: SystemTime::now(),
+                rtp: None,
+                arrived: Instant::now(),
+                source,
+                transform,
+            };
             tray.status.dropped += u64::from(tray.shot.replace(shot).is_some());
             (tray.status.received, tray.status.connected) = (sequence + 1, true);
             self.changed.notify_all();

@@ -183,7 +183,7 @@ impl Station {
         let route = Route { title: plan.feed.to_string(), footage: *footage, ..Route::default() };
         let mut drive = Drive::of(order, &plan.paths, route, observer, |order| order.place())?;
         let mut shift = Shift {
-            outlets: Outlets::open(plan, &drive.session.class_names(), ros.as_ref())?,
+            outlets: Outlets::open(plan, &drive.session, ros.as_ref())?,
             input: Input::open(plan, options, &drive.session.rig, ros.as_ref())?,
             framer: Framer::new(&plan.framing)?,
             delays: Histogram::new(3).expect("three digits are allowed"),
@@ -234,7 +234,7 @@ impl Station {
     }
 
     fn take(&self, drive: &mut Drive<'_>, shift: &mut Shift, shot: Shot) -> Result<(), Error> {
-        let Shot { frame, sequence, captured, arrived, source, transform: upright } = shot;
+        let Shot { frame, sequence, captured, rtp, arrived, source, transform: upright } = shot;
         let (number, size, options) = (drive.session.frames(), drive.session.job().size, &self.common.options);
         drive.session.arrived(arrived, sequence);
         let frame = drive.weather(frame, &Weather::default(), number, options.frames.unwrap_or(0))?;
@@ -243,6 +243,7 @@ impl Station {
 
         let (mask, framed) = shift.framer.mask(drive.session.mask())?;
         let info = MaskInfo {
+            rtp,
             source,
             transform: framed.then(upright),
             ..drive.session.info(&self.plan.name, sequence, captured)
@@ -280,5 +281,6 @@ impl Station {
         let camera = &mut status.camera;
         (camera.received, camera.dropped, camera.reconnections) = (input.received, input.dropped, input.reconnections);
         (camera.delay_ms, camera.outputs_dropped) = (delay_ms, dropped);
+        shift.outlets.tell(status);
     }
 }

@@ -250,6 +250,7 @@ impl Session {
             camera: camera.into(),
             sequence,
             captured,
+            rtp: None,
             source,
             transform: Transform::IDENTITY,
             generation,
