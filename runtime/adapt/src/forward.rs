@@ -7,19 +7,18 @@ use acclimate_models::{Map, Parameter};
 
 use crate::{
     Factory, Job, server,
-    slots::{SOURCE, TEACHER},
+    slots::{LOGITS, SOURCE, TEACHER},
 };
 
 /// The slots from which a forward pass reads weights.
 pub const WEIGHTS: &[Slot] = &[SOURCE, TEACHER];
 
 const PIXEL_VALUES: Slot = Slot::new("pixel_values");
-const LOGITS: Slot = Slot::new("logits");
 
 impl Job {
     /// Serving, cut after the network. The front is the same for masks of any size.
     pub fn served_pass(&self, mask_size: Size) -> Cut {
-        server::graph(self, mask_size).plan().cut()
+        server::graph(self, mask_size).0.plan().cut()
     }
 
     /// The parts of the served weights that may differ from the factory's: those that these settings train, those that

@@ -5,7 +5,7 @@ use acclimate_graph::{Graph, Labels, Op, Resampling, Size, Tensor, ThresholdRule
 use acclimate_models::{Map, Network};
 
 use crate::{
-    Answer, Judge, Settings, Views,
+    Answer, Judge, Loss, Settings, Views,
     slots::{SOURCE, TEACHER},
     views::{ViewTap, look},
 };
@@ -14,6 +14,7 @@ pub struct PseudoLabels {
     pub target: Tensor,
     /// Equation 7, for ICWL.
     pub presence: Tensor,
+    pub thresholds: Tensor,
 }
 
 /// The teacher's opinions of one image.
@@ -68,7 +69,7 @@ impl<'a> Opinions<'a> {
 
         let nothing_to_choose = self.views.len() == 1 && labels == Labels::Hard;
         let target = if nothing_to_choose { argmax(g, plain, size) } else { blend };
-        PseudoLabels { target, presence: g.div(totals, counts) }
+        PseudoLabels { target, presence: g.div(totals, counts), thresholds }
     }
 }
 
@@ -77,6 +78,11 @@ pub fn argmax(g: &mut Graph, logits: Map, size: Size) -> Tensor {
 }
 
 impl Settings {
+    /// Whether thresholds that move choose between views.
+    pub(crate) fn has_thresholds(&self) -> bool {
+        self.icat && self.loss == Loss::Labels && self.views != Views::None
+    }
+
     pub(crate) fn judges_by_source(&self) -> bool {
         self.judge == Judge::Source && self.views != Views::None
     }

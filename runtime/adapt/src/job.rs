@@ -165,6 +165,11 @@ impl Job {
         self.source.as_deref().expect("a guarded job has the factory weights")
     }
 
+    /// Frames whose shift is above it count as shifted. `None` without alignment.
+    pub fn shift_threshold(&self) -> Option<f32> {
+        self.settings.as_ref().filter(|settings| settings.align).map(|settings| settings.shift as f32)
+    }
+
     pub fn has_canaries(&self) -> bool {
         self.calibration.as_ref().is_some_and(|calibration| !calibration.canaries.is_empty())
     }

@@ -31,6 +31,8 @@ pub struct Learner {
     program: Box<dyn Program>,
     branches: Vec<(Update, Stage)>,
     losses: Box<dyn Buffer>,
+    /// What `losses` held after the last step.
+    readings: Vec<f32>,
     hidden: Box<dyn Buffer>,
     hidden_values: Vec<f32>,
     patches: Vec<bool>,
@@ -64,12 +66,14 @@ impl Learner {
             .map(|&update| (update, backward(&mut g, &job.network, loss, update, settings.train)))
             .collect();
         let positions = job.size.cells(job.network.mask_stride()).area();
+        let readings = vec![0f32; 2 + if settings.has_thresholds() { job.network.config.classes() } else { 0 }];
         let mut learner = Self {
             job: job.clone(),
             settings: settings.clone(),
             program: job.engine.compile(&g.plan())?,
             branches,
-            losses: job.engine.upload(&[0f32; 2])?,
+            losses: job.engine.upload(&readings)?,
+            readings,
             hidden: job.engine.buffer(Shape::new(positions + 1, 1).byte_size())?,
             hidden_values: Vec::with_capacity(positions + 1),
             patches: vec![false; job.size.cells(settings.mask_patch).area()],
@@ -97,6 +101,11 @@ impl Learner {
     /// Of the last update that reached each parameter. It ends with the last group that the gate can update.
     pub fn gradient(&self) -> &dyn Buffer {
         &*self.optimiser.gradient
+    }
+
+    /// ICAT's for each class, in the last step. Empty for a method that has none.
+    pub fn thresholds(&self) -> &[f32] {
+        &self.readings[2..]
     }
 
     /// The grid of patches that MIMA may hide.
@@ -133,9 +142,8 @@ impl Learner {
             self.hidden.write(&self.hidden_values)?;
         }
         self.run(Stage::TRUNK, lesson)?;
-        let mut losses = [0f32; 2];
-        self.losses.read(&mut losses)?;
-        let [segmentation_loss, loss] = losses;
+        self.losses.read(&mut self.readings)?;
+        let (segmentation_loss, loss) = (self.readings[0], self.readings[1]);
 
         self.diverged |= !loss.is_finite();
         if self.diverged {

@@ -20,7 +20,7 @@ impl Lesson {
             frame: job.engine.buffer(3 * job.size.area())?,
             statistics: job.engine.buffer(job.statistics() * size_of::<f32>())?,
             opinion: job.engine.buffer(opinion)?,
-            presence: job.engine.buffer(Shape::new(1, job.network.config.classes()).byte_size())?,
+            presence: job.engine.buffer(Shape::new(2, job.network.config.classes()).byte_size())?,
         })
     }
 

@@ -14,6 +14,7 @@ pub fn forward(g: &mut Graph, job: &Job, settings: &Settings) -> Tensor {
     let (network, size) = (&job.network, job.size);
     let image = network.image(g, FRAME, size);
     let labels = (settings.loss == Loss::Labels).then(|| pseudo_labels(g, job, settings, image));
+    labels.iter().filter(|_| settings.has_thresholds()).for_each(|labels| g.store(labels.thresholds, LOSSES.at(2)));
     let weighted = labels.map(|labels| (labels.target, icwl::class_weights(g, settings, labels.presence)));
 
     let (logits, reconstruction) = mima::student(g, network, settings, image, &mut |g, site, x| align(g, job, site, x));
@@ -42,7 +43,8 @@ fn pseudo_labels(g: &mut Graph, job: &Job, settings: &Settings, image: Map) -> P
     let (classes, mut at) = (job.network.config.classes(), 0);
     if settings.answer == Answer::Labels {
         let target = g.load(OPINION.at(0), Lesson::opinion_shape(job, settings));
-        return PseudoLabels { target, presence: g.load(PRESENCE.at(0), Shape::new(1, classes)) };
+        let [presence, thresholds] = [0, classes].map(|at| g.load(PRESENCE.at(at), Shape::new(1, classes)));
+        return PseudoLabels { target, presence, thresholds };
     }
     let served = Lesson::grids(job, settings).into_iter().map(|(size, mirrored)| {
         let tensor = g.load(OPINION.at(at), Shape::new(size.area(), classes));

@@ -15,6 +15,18 @@ pub struct Outcome {
     pub update: Option<Update>,
     /// On the teacher, if it was a candidate. After a failure the learner must be restarted.
     pub verdict: Option<Verdict>,
+    /// Of an update.
+    pub grounds: Option<Grounds>,
+}
+
+/// What an update went by, for reports. All of it is finite.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Grounds {
+    /// The loss that the gate saw, and the running mean that it was held against.
+    pub loss: f32,
+    pub tau: f32,
+    /// ICAT's for each class, if the method has them.
+    pub thresholds: Vec<f32>,
 }
 
 impl Pupil {
@@ -32,13 +44,18 @@ impl Pupil {
     }
 
     pub fn take(&mut self, lesson: &Lesson) -> Result<Outcome, Error> {
-        let update = match (self.learner.learn(lesson), &self.examiner) {
+        let tau = self.learner.tau;
+        let step = match (self.learner.learn(lesson), &self.examiner) {
             (Err(Error::Diverged), Some(_)) => {
-                return Ok(Outcome { update: None, verdict: Some(Verdict::not_finite()) });
+                return Ok(Outcome { verdict: Some(Verdict::not_finite()), ..Outcome::default() });
             }
-            (step, _) => step?.map(|step| step.update),
+            (step, _) => step?,
         };
+        let (update, thresholds) = (step.map(|step| step.update), self.learner.thresholds());
+        let grounds = step.filter(|_| thresholds.iter().chain([&tau]).all(|value| value.is_finite()));
+        let grounds = grounds.map(|step| Grounds { loss: step.segmentation_loss, tau, thresholds: thresholds.into() });
         let examiner = self.examiner.as_mut().filter(|examiner| update.is_some() && examiner.is_due(&self.learner));
-        Ok(Outcome { update, verdict: examiner.map(|examiner| examiner.examine(&self.learner, lesson)).transpose()? })
+        let verdict = examiner.map(|examiner| examiner.examine(&self.learner, lesson)).transpose()?;
+        Ok(Outcome { update, verdict, grounds })
     }
 }

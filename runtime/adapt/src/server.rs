@@ -2,14 +2,14 @@
 
 use acclimate_graph::{
     Binding::{self, Read, Write},
-    Buffer, EngineError, Graph, HANDOVER, Labels, Program, Size, Stage,
+    Buffer, EngineError, Graph, HANDOVER, Labels, Program, Shape, Size, Stage,
 };
 
 use crate::{
     Answer, Job, Lesson,
     align::SHIFT_AT,
     icat::{Opinions, argmax},
-    slots::{FRAME, MASK, OPINION, PRESENCE, PROMOTED, SOURCE, STATISTICS, TEACHER},
+    slots::{FRAME, LOGITS, MASK, OPINION, PRESENCE, PROMOTED, SOURCE, STATISTICS, TEACHER},
     views::{self, ViewTap},
 };
 
@@ -33,6 +33,15 @@ struct Masker {
     size: Size,
     program: Box<dyn Program>,
     mask: Box<dyn Buffer>,
+    logits: Box<dyn Buffer>,
+    grid: Size,
+}
+
+/// What a mask was made from: for each cell of the grid in reading order, a value for each class.
+#[derive(Clone, Debug)]
+pub struct Logits {
+    pub grid: Size,
+    pub values: Vec<f32>,
 }
 
 /// Another runtime's network. The masker then has only the rest to do.
@@ -73,6 +82,15 @@ impl Server {
     /// Of the last frame: 1 is as far from the source as its own frames go. `None` without alignment.
     pub fn shift(&self) -> Option<f32> {
         self.job.aligner.as_ref().map(|_| self.shift)
+    }
+
+    /// Of the last mask: the mean of the views that answer or, where pseudo labels answer, the plain view's.
+    pub fn logits(&self) -> Result<Option<Logits>, EngineError> {
+        let Some(masker) = &self.masker else { return Ok(None) };
+        let summed = self.job.settings.as_ref().filter(|settings| settings.answer != Answer::Labels);
+        let (mut values, views) = (masker.logits.download::<f32>()?, summed.map_or(1, |s| s.served_views()));
+        values.iter_mut().for_each(|value| *value /= views as f32);
+        Ok(Some(Logits { grid: masker.grid, values }))
     }
 
     pub fn job(&self) -> &Job {
@@ -162,14 +180,16 @@ impl Masker {
         mut guest: Option<&mut Guest>,
         teachers: impl IntoIterator<Item = Option<&'a dyn Buffer>>,
     ) -> Result<Self, EngineError> {
+        let (mut graph, grid) = graph(job, size);
         let plan = if guest.is_some() {
             job.served_pass(size).back
         } else {
-            let mut graph = graph(job, size);
             graph.rebind(TEACHER, if is_steady { PROMOTED } else { TEACHER });
             graph.plan()
         };
-        let mut masker = Self { size, program: job.engine.compile(&plan)?, mask: job.engine.buffer(size.area())? };
+        let logits = job.engine.buffer(Shape::new(grid.area(), job.network.config.classes()).byte_size())?;
+        let (program, mask) = (job.engine.compile(&plan)?, job.engine.buffer(size.area())?);
+        let mut masker = Self { size, program, mask, logits, grid };
         let factory = job.settings.as_ref().filter(|settings| !settings.is_shifted(0.0)).map(|_| job.source.as_deref());
         for teacher in teachers.into_iter().map(|teacher| teacher as Option<&dyn Buffer>).chain(factory) {
             masker.each_program(job, teacher, lesson, guest.as_deref_mut(), |program, bindings| {
@@ -190,6 +210,7 @@ impl Masker {
         let mut bindings = vec![
             Read(FRAME, &*lesson.frame),
             Write(MASK, &mut *self.mask),
+            Write(LOGITS, &mut *self.logits),
             Write(STATISTICS, &mut *lesson.statistics),
             Write(OPINION, &mut *lesson.opinion),
             Write(PRESENCE, &mut *lesson.presence),
@@ -204,36 +225,40 @@ impl Masker {
     }
 }
 
-pub(crate) fn graph(job: &Job, mask_size: Size) -> Graph {
+/// With the grid of its logits.
+pub(crate) fn graph(job: &Job, mask_size: Size) -> (Graph, Size) {
     let mut graph = Graph::default();
     let (g, network) = (&mut graph, &job.network);
     let image = network.image(g, FRAME, job.size);
     let tap: ViewTap<'_> =
         &mut |g, view, site, x| job.aligner.as_ref().map_or(x, |aligner| aligner.measure(g, view, site, x));
-    let mask = match &job.settings {
+    let (mask, logits) = match &job.settings {
         None => {
             let logits = network.logits(g, SOURCE, image);
-            argmax(g, logits, mask_size)
+            (argmax(g, logits, mask_size), logits)
         }
         Some(settings) => {
             let served = settings.views.of(network, job.size).into_iter().take(settings.served_views()).enumerate();
             let views: Vec<_> = served.map(|view| views::look(g, network, TEACHER, image, view, tap)).collect();
             if settings.answer == Answer::Labels {
+                let plain = views[0].0;
                 let opinions = Opinions::gather(g, network, settings, image, views, tap);
                 let labels = opinions.labels(g, job.size, settings.labels);
                 g.store(labels.target, OPINION.at(0));
                 g.store(labels.presence, PRESENCE.at(0));
-                opinions.labels(g, mask_size, Labels::Hard).target
+                g.store(labels.thresholds, PRESENCE.at(network.config.classes()));
+                (opinions.labels(g, mask_size, Labels::Hard).target, plain)
             } else {
                 views.iter().fold(0, |at, (logits, _)| {
                     g.store(logits.tensor, OPINION.at(at));
                     at + g.shape(logits.tensor).elements()
                 });
                 let logits = views::sum(g, &views);
-                argmax(g, logits, mask_size)
+                (argmax(g, logits, mask_size), logits)
             }
         }
     };
     g.store(mask, MASK.at(0));
-    graph
+    g.store(logits.tensor, LOGITS.at(0));
+    (graph, logits.size)
 }

@@ -5,9 +5,11 @@ use acclimate_graph::Slot;
 /// RGB bytes at the network's size.
 pub const FRAME: Slot = Slot::new("frame");
 pub const MASK: Slot = Slot::new("mask");
+/// What the mask was made from.
+pub const LOGITS: Slot = Slot::new("logits");
 /// What the server found and the learner needs: the teacher's logits or, where they were served, the pseudo labels.
 pub const OPINION: Slot = Slot::new("opinion");
-/// CoTICA's Equation 7, when the server made the pseudo labels.
+/// CoTICA's Equation 7 and then ICAT's thresholds, when the server made the pseudo labels.
 pub const PRESENCE: Slot = Slot::new("presence");
 
 /// Alignment's running statistics.
@@ -31,7 +33,7 @@ pub const LABELS: Slot = Slot::new("labels");
 pub const HIDDEN: Slot = Slot::new("hidden");
 /// ICWL's `1 − δ`.
 pub const SHORTFALL: Slot = Slot::new("shortfall");
-/// The segmentation loss, then the whole loss.
+/// The segmentation loss, the whole loss, and then any thresholds of ICAT, so that one wait brings them all.
 pub const LOSSES: Slot = Slot::new("losses");
 
 /// The copy of the teacher that the server is given.

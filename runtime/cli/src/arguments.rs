@@ -199,9 +199,9 @@ pub struct TrainedJob {
     /// Write a video of the masks over the frames (.mp4, .mov, .mkv or .webm), or send it to gst:PIPELINE
     #[arg(long, value_name = "FILE")]
     overlay: Option<PathBuf>,
-    /// Write a report (.json)
-    #[arg(long, value_name = "FILE")]
-    report: Option<PathBuf>,
+    /// Write a report (.json, .xml for JUnit, or .html); may be given several times
+    #[arg(long = "report", value_name = "FILE")]
+    reports: Vec<PathBuf>,
     /// Run the frozen model too: score both, and show them side by side in the overlay
     #[arg(long)]
     compare: bool,
@@ -305,9 +305,9 @@ impl Running {
 
 impl TrainedJob {
     pub fn split(self, is_live: bool) -> Result<(Options, Paths), Error> {
-        let Self { state, masks, overlay, report, compare, view, weather, tuning } = self;
+        let Self { state, masks, overlay, reports, compare, view, weather, tuning } = self;
         let mut options = tuning.options(is_live)?;
         options.weather = weather.unwrap_or_default();
-        Ok((options, Paths { state, masks, overlay, report, compare, view }))
+        Ok((options, Paths { state, masks, overlay, reports, chronicle: false, compare, view }))
     }
 }

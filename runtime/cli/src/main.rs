@@ -61,7 +61,7 @@ fn dispatch(command: Command, console: &mut Console) -> Result<(), Error> {
         }
         Command::Replay { legs, rounds, job } => {
             let (options, paths) = job.split(false)?;
-            console.compares = paths.compare;
+            console.compares = paths.compare || paths.wants_page();
             let report = replay(&legs, rounds, &options, &paths, console)?;
             summary::of_drive(console, &report, &paths);
         }

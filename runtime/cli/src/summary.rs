@@ -59,7 +59,7 @@ pub fn of_drive(console: &Console, report: &Report, paths: &Paths) {
     if let Some((frozen, adapted)) = report.frozen_miou.zip(report.shadow_miou.or(report.miou)) {
         console.print(&format!("mIoU: {frozen:.2} frozen, {adapted:.2} with {method} ({:+.2}).", adapted - frozen));
     }
-    let written = [&paths.masks, &paths.overlay, &paths.report].into_iter().flatten();
+    let written = paths.masks.iter().chain(&paths.overlay).chain(&paths.reports);
     let written: Vec<String> = written.map(|path| hide_passwords(&path.to_string_lossy())).collect();
     if !written.is_empty() {
         console.print(&format!("Wrote {}.", written.join(", ")));

@@ -9,7 +9,7 @@ use acclimate_graph::Size;
 use acclimate_pipelines::{Frame, FrameRate, Mask, Weather};
 
 use crate::{
-    Error, GuardReport, LegReport, Observer, Options, Paths, Report,
+    Chronicle, Error, GuardReport, LegReport, Observer, Options, Paths, Report, Sight,
     model::Footage,
     outputs::Outputs,
     rig::{Order, Rig},
@@ -27,6 +27,8 @@ pub struct Route {
     pub rate: Option<FrameRate>,
     /// Of the first frame, as memory is found for its mask before any is served.
     pub size: Option<Size>,
+    /// Whether any frame comes with a label. A page then has the frozen model score on it too.
+    pub is_labelled: bool,
     /// Files and folders that are read.
     pub inputs: Vec<PathBuf>,
     /// Where the first masks go, within the folder of masks.
@@ -47,6 +49,10 @@ pub struct Drive<'a> {
     observer: &'a mut dyn Observer,
     pub session: Session,
     pub outputs: Outputs,
+    /// If a page is asked for. It ends up in the report.
+    pub chronicle: Option<Chronicle>,
+    /// That the next frame has in the chronicle. It counts up from 0, unless it is set.
+    pub number: u64,
     watch: Option<Watch>,
     /// In shadow mode, the pixels on which the two masks agree, and all of them.
     agreement: [u64; 2],
@@ -78,7 +84,7 @@ impl<'a> Drive<'a> {
         route.inputs.extend(order.model.trained()?.files().into_iter().chain(options.layers.file.clone()));
         let rig = place(&mut order)?;
         let outputs = Outputs::open(paths, &route, &rig.job().network.config.class_names())?;
-        let watch = Watch::open(paths, &order, &rig)?;
+        let watch = Watch::open(paths, &route, &order, &rig)?;
         // Last, so that no other mistake even creates the state folder.
         let session = Session::start(rig, &order, paths.state.as_deref())?;
 
@@ -104,6 +110,10 @@ impl<'a> Drive<'a> {
         Ok(Self {
             options,
             observer,
+            chronicle: paths
+                .wants_page()
+                .then(|| Chronicle::new(session.class_names().len(), session.job().shift_threshold())),
+            number: 0,
             session,
             outputs,
             watch,
@@ -125,30 +135,46 @@ impl<'a> Drive<'a> {
     }
 
     /// Serves `frame`, writes its mask as `name`, and only then learns from it. `caption` says where it is from.
-    pub fn take(&mut self, frame: &Frame, name: &Path, caption: &str) -> Result<Masks<'_>, Error> {
+    pub fn take(
+        &mut self,
+        frame: &Frame,
+        label: Option<&Mask>,
+        name: &Path,
+        caption: &str,
+    ) -> Result<Masks<'_>, Error> {
         self.serve(frame)?;
         self.outputs.write_mask(name, self.session.mask())?;
-        self.learn(frame, caption)
+        self.learn(frame, label, caption)
     }
 
     pub fn serve(&mut self, frame: &Frame) -> Result<(), Error> {
         self.session.serve(frame, self.observer).map(drop)
     }
 
-    /// Learns from `frame`, whose mask has been served, and shows it to those who watch.
-    pub fn learn(&mut self, frame: &Frame, caption: &str) -> Result<Masks<'_>, Error> {
+    /// Learns from `frame`, whose mask has been served, and shows it to those who watch. Only they see `label`.
+    pub fn learn(&mut self, frame: &Frame, label: Option<&Mask>, caption: &str) -> Result<Masks<'_>, Error> {
         self.session.learn(frame)?;
-        self.watch.iter_mut().try_for_each(|watch| watch.see(frame, &self.session))?;
+        self.watch.iter_mut().try_for_each(|watch| watch.see(frame, label.is_some(), &self.session))?;
         self.observer.frame_done();
         self.report_legs();
 
         let (session, frozen) = (&self.session, self.watch.as_ref().and_then(Watch::frozen_mask));
-        match (self.outputs.overlay(), frozen) {
-            (Some(overlay), Some(_)) => {
+        if let Some(chronicle) = &mut self.chronicle {
+            let logits = || session.logits();
+            chronicle.see(Sight {
+                label,
+                frozen,
+                logits: Some(&logits),
+                ..Sight::served(self.number, frame, session)
+            })?;
+        }
+        self.number += 1;
+        match (self.outputs.overlay(), self.watch.as_ref().is_some_and(|watch| watch.compare)) {
+            (Some(overlay), true) => {
                 let adapted = (session.rig.method.name(), Some(session.adapted_mask()));
                 overlay.push_panes(frame, &[(caption, None), ("frozen", frozen), adapted])?;
             }
-            (Some(overlay), None) => overlay.push(frame, session.mask())?,
+            (Some(overlay), false) => overlay.push(frame, session.mask())?,
             (None, _) => {}
         }
         if let Some(shadow) = session.shadow_mask() {
@@ -209,7 +235,8 @@ impl<'a> Drive<'a> {
             guard,
             latency_ms: self.session.latency(),
             generation: self.session.generation(),
-            camera: None,
+            chronicle: self.chronicle,
+            ..Report::default()
         };
         self.outputs.write_report(&report)?;
         Ok(report)

@@ -8,7 +8,7 @@ use std::{
 use acclimate_adapt::Method;
 use acclimate_graph::Size;
 
-use crate::{EngineChoice, Error, Layers, Pace, Weather, site::Site};
+use crate::{EngineChoice, Error, Layers, Pace, Weather, render::Format, site::Site};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -40,11 +40,25 @@ pub struct Paths {
     pub state: Option<PathBuf>,
     pub masks: Option<PathBuf>,
     pub overlay: Option<PathBuf>,
-    pub report: Option<PathBuf>,
+    /// Each is written in the format of its extension.
+    pub reports: Vec<PathBuf>,
+    /// Whether to collect for a page even if `reports` names none, as the caller will write it.
+    pub chronicle: bool,
     /// Whether the frozen model runs too, to be scored and shown beside the method.
     pub compare: bool,
     /// The live view's port, which may be left open.
     pub view: Option<Option<u16>>,
+}
+
+impl Paths {
+    pub fn wants_page(&self) -> bool {
+        self.chronicle || self.reports.iter().any(|path| Format::of(path) == Some(Format::Html))
+    }
+
+    /// For a part of a job: it collects what the reports need, and leaves writing them to its caller.
+    pub fn unreported(&self) -> Self {
+        Self { reports: Vec::new(), chronicle: self.wants_page(), ..self.clone() }
+    }
 }
 
 impl Options {

@@ -2,20 +2,24 @@
 
 use std::{
     fs,
-    io::Write,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
 use acclimate_pipelines::{Mask, Overlay, Palette, write_mask};
 
-use crate::{Error, Paths, Report, drive::Route};
+use crate::{
+    Error, Paths, Report,
+    drive::Route,
+    render::{Dossier, Format},
+};
 
 pub struct Outputs {
     palette: Palette,
     masks: Option<PathBuf>,
     overlay: Option<Overlay>,
-    report: Option<PathBuf>,
+    reports: Vec<PathBuf>,
+    title: String,
 }
 
 impl Outputs {
@@ -28,18 +32,24 @@ impl Outputs {
                 .chain([masks.clone()])
                 .try_for_each(|at| writable(&at))?;
         }
-        let files = [&paths.overlay, &paths.report].into_iter().flatten();
+        let files = paths.overlay.iter().chain(&paths.reports);
         files
             .filter(|file| !file.to_string_lossy().starts_with("gst:"))
             .try_for_each(|file| writable(folder_of(file)))?;
         // Only now that the folders exist does every path lead somewhere.
         check_distinct(paths, &route.inputs)?;
 
-        paths.report.iter().try_for_each(|report| check_report(report))?;
+        paths.reports.iter().try_for_each(|report| check_report(report))?;
         let palette = Palette::for_classes(classes);
         let overlay =
             paths.overlay.as_deref().map(|path| Overlay::create(path, route.rate, palette.clone())).transpose()?;
-        Ok(Self { overlay, palette, masks: paths.masks.clone(), report: paths.report.clone() })
+        Ok(Self {
+            overlay,
+            palette,
+            masks: paths.masks.clone(),
+            reports: paths.reports.clone(),
+            title: route.title.clone(),
+        })
     }
 
     /// `name` is the mask's path within the folder of masks.
@@ -61,28 +71,38 @@ impl Outputs {
     }
 
     pub fn write_report(&self, report: &Report) -> Result<(), Error> {
-        self.report.iter().try_for_each(|path| write_report(path, report))
+        write_reports(&self.reports, &self.title, std::slice::from_ref(report))
     }
 }
 
+fn format_of(path: &Path) -> Result<Format, Error> {
+    Format::of(path).ok_or_else(|| Error::bad_input(path, "a report must be a .json, .xml (JUnit) or .html file"))
+}
+
+/// Makes its folder, and proves that it can be written.
 pub fn check_report(path: &Path) -> Result<(), Error> {
-    if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
-        return Err(Error::bad_input(path, "a report must be a .json file"));
-    }
+    format_of(path)?;
     writable(folder_of(path))?;
     let opened = path.exists().then(|| fs::File::options().read(true).write(true).open(path)).transpose();
     opened.map(drop).map_err(|error| Error::bad_input(path, format!("cannot write it: {error}")))
 }
 
-pub fn write_report(path: &Path, report: &impl serde::Serialize) -> Result<(), Error> {
-    let text = serde_json::to_string_pretty(report).expect("a report is plain data");
-    fs::File::create(path).and_then(|mut file| writeln!(file, "{text}")).map_err(|error| unwritten(path, error))
+/// Writes each file in the format of its extension. Several runs are compared.
+pub fn write_reports(paths: &[PathBuf], title: &str, runs: &[Report]) -> Result<(), Error> {
+    write_dossier(paths, &Dossier { title, runs, are_cameras: false })
+}
+
+/// A file that cannot be written does not cost the others.
+pub fn write_dossier(paths: &[PathBuf], dossier: &Dossier<'_>) -> Result<(), Error> {
+    let write =
+        |path: &PathBuf| fs::write(path, dossier.render(format_of(path)?)).map_err(|error| unwritten(path, error));
+    paths.iter().map(write).fold(Ok(()), Result::and)
 }
 
 /// Compares files rather than names, as links and `..` give one file many names.
 fn check_distinct(paths: &Paths, inputs: &[PathBuf]) -> Result<(), Error> {
     let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
-    for output in [&paths.masks, &paths.overlay, &paths.report].into_iter().flatten() {
+    for output in paths.masks.iter().chain(&paths.overlay).chain(&paths.reports) {
         if identity(output).is_some_and(|file| inputs.iter().any(|input| identity(input) == Some(file))) {
             return Err(Error::bad_input(
                 output,
@@ -90,8 +110,7 @@ fn check_distinct(paths: &Paths, inputs: &[PathBuf]) -> Result<(), Error> {
             ));
         }
     }
-    let files = [&paths.overlay, &paths.report];
-    let clash = paths.state.as_ref().filter(|_| files.contains(&&paths.state));
+    let clash = paths.state.as_ref().filter(|state| paths.overlay == paths.state || paths.reports.contains(state));
     clash.map_or(Ok(()), |state| Err(Error::bad_input(state, "the state's folder cannot be an output file too")))
 }
 

@@ -28,6 +28,7 @@ pub fn replay(
         frames: Some(u64::from(rounds).saturating_mul(legs.iter().map(Leg::len).sum())),
         rate: legs.iter().map(Leg::rate).reduce(Option::and).flatten(),
         size: legs.first().map(|leg| leg.read(0)).transpose()?.map(|(frame, _)| size_of_frame(&frame)),
+        is_labelled: legs.iter().any(Leg::is_labelled),
         inputs: Vec::new(),
         mask_folders: legs.iter().map(|leg| mask_folder(1, leg)).collect(),
     };
@@ -59,7 +60,8 @@ fn feed(drive: &mut Drive<'_>, legs: &[Leg], rounds: u32) -> Result<(), Error> {
             }
             let (frame, label) = leg.read(index)?;
             let frame = drive.weather(frame, &leg.weather, index, leg.len())?;
-            let masks = drive.take(&frame, &mask_folder(round, leg).join(leg.mask_name(index)), &leg.name)?;
+            let masks =
+                drive.take(&frame, label.as_ref(), &mask_folder(round, leg).join(leg.mask_name(index)), &leg.name)?;
             for (confusion, mask) in confusions.iter_mut().zip([Some(masks.served), masks.frozen, masks.shadow]) {
                 label.iter().zip(mask).for_each(|(label, mask)| confusion.add(label, mask));
             }
@@ -71,10 +73,12 @@ fn feed(drive: &mut Drive<'_>, legs: &[Leg], rounds: u32) -> Result<(), Error> {
         drive.end_leg(LegReport {
             round,
             leg: leg.name.clone(),
+            first_frame,
             frames,
             miou: served.miou(),
             pixel_accuracy: served.pixel_accuracy(),
             class_iou: served.class_iou(),
+            frozen_class_iou: frozen.class_iou(),
             frozen_miou: frozen.miou(),
             shadow_miou: shadow.miou(),
             ..LegReport::default()

@@ -1,4 +1,4 @@
-//! What a job reports. `docs/commands.md` describes the JSON.
+//! What a job reports. `docs/reports.md` describes the JSON.
 
 use std::collections::BTreeMap;
 
@@ -6,10 +6,13 @@ use acclimate_adapt::Unfit;
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
-use crate::{Fallback, Rate};
+use crate::{Chronicle, Fallback, Rate};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Report {
+    /// Of a run among several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     pub method: &'static str,
     pub fallback: Option<Fallback>,
     pub engine: String,
@@ -24,6 +27,8 @@ pub struct Report {
     pub classes: Vec<String>,
     pub frames: u64,
     pub late: u64,
+    /// Frames that the method missed at a camera's pace.
+    pub dropped: u64,
     pub seconds: f64,
     pub interrupted: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -43,6 +48,51 @@ pub struct Report {
     pub generation: Generations,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub camera: Option<CameraReport>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub faults: Vec<FaultReport>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub expectations: Vec<Judged>,
+    /// If a page was asked for.
+    #[serde(skip)]
+    pub chronicle: Option<Chronicle>,
+}
+
+impl Report {
+    /// What tells it from other runs.
+    pub fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or(self.method)
+    }
+
+    /// In points of mIoU over the frozen model.
+    pub fn gain(&self) -> Option<f64> {
+        Some(crate::score::rounded(self.miou? - self.frozen_miou?))
+    }
+
+    pub fn failures(&self) -> impl Iterator<Item = &Judged> {
+        self.expectations.iter().filter(|judged| !judged.passed)
+    }
+}
+
+/// A fault that was injected.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct FaultReport {
+    pub kind: String,
+    /// The frames that it covers, both included.
+    pub first: u64,
+    pub last: u64,
+    pub recovery_ms: Option<f64>,
+    pub recovery_frames: Option<u64>,
+}
+
+/// An expectation, and how it came out.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Judged {
+    pub name: String,
+    pub passed: bool,
+    pub frame: Option<u64>,
+    pub expected: String,
+    pub found: String,
+    pub message: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -76,15 +126,22 @@ pub struct TensorRtReport {
 pub struct LegReport {
     pub round: u32,
     pub leg: String,
+    pub first_frame: u64,
     pub frames: u64,
     pub miou: Option<f64>,
     pub pixel_accuracy: Option<f64>,
     pub class_iou: Vec<Option<f64>>,
+    #[serde(skip_serializing_if = "is_unscored")]
+    pub frozen_class_iou: Vec<Option<f64>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub frozen_miou: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shadow_miou: Option<f64>,
     pub updates: Updates,
+}
+
+fn is_unscored(scores: &[Option<f64>]) -> bool {
+    scores.iter().all(Option::is_none)
 }
 
 #[derive(Clone, Debug, Default, Serialize)]

@@ -58,7 +58,7 @@ fn play(path: &Path, options: &Options, paths: &Paths, observer: &mut dyn Observ
         rate: source.frame_rate(),
         size,
         inputs,
-        mask_folders: Vec::new(),
+        ..Route::default()
     };
     let mut drive = Drive::start(options, paths, route, observer)?;
     let outcome = feed(&mut drive, first, &mut *source, count.unwrap_or(0));
@@ -81,7 +81,7 @@ fn feed(drive: &mut Drive<'_>, mut first: Option<Frame>, source: &mut dyn Source
         && let Some(frame) = if first.is_some() { first.take() } else { source.next_frame()? }
     {
         let frame = drive.weather(frame, &Weather::default(), drive.session.frames(), count)?;
-        drive.take(&frame, mask_name(drive.session.frames()).as_ref(), "camera")?;
+        drive.take(&frame, None, mask_name(drive.session.frames()).as_ref(), "camera")?;
     }
     Ok(())
 }

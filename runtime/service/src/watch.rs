@@ -1,4 +1,4 @@
-//! The frozen model beside the method, for those who compare them: the scorer, the overlay and the live view.
+//! The frozen model beside the method, for those who compare them: the scorer, the overlay and the pages.
 
 use acclimate_adapt::{Job, Server, Update};
 use acclimate_pipelines::{Frame, Mask, Scaler};
@@ -17,41 +17,54 @@ pub struct Watch {
     scaler: Scaler,
     mask: Mask,
     /// Whether every frame needs its frozen mask, rather than those that a browser asks for.
-    compare: bool,
+    pub compare: bool,
+    /// Whether every labelled frame does, for a page.
+    scores: bool,
+    /// Whether the last frame needed it.
+    is_fresh: bool,
     view: Option<View>,
 }
 
 impl Watch {
     /// `None` if nobody compares.
-    pub fn open(paths: &Paths, order: &Order<'_>, rig: &Rig) -> Result<Option<Self>, Error> {
-        if !paths.compare && paths.view.is_none() {
+    pub fn open(paths: &Paths, route: &Route, order: &Order<'_>, rig: &Rig) -> Result<Option<Self>, Error> {
+        let (compare, scores) = (paths.compare, paths.wants_page() && route.is_labelled);
+        if !compare && !scores && paths.view.is_none() {
             return Ok(None);
         }
         let job = Job::new(rig.job().engine.clone(), &order.frozen_factory()?, rig.job().size, None)?;
         let mut frozen = Server::new(&job)?;
         frozen.prepare(order.mask_size.unwrap_or(job.size), [None])?;
         let view = paths.view.map(View::open).transpose().map_err(|error| Error::BadInput(error.to_string()))?;
-        Ok(Some(Self { frozen, scaler: Scaler::default(), mask: Mask::default(), compare: paths.compare, view }))
+        Ok(Some(Self {
+            frozen,
+            scaler: Scaler::default(),
+            mask: Mask::default(),
+            compare,
+            scores,
+            is_fresh: false,
+            view,
+        }))
     }
 
     /// Returns the page's address, if there is one.
     pub fn describe(&self, session: &Session, route: &Route) -> Option<String> {
-        let settings = session.job().settings.as_ref().filter(|settings| settings.align);
         self.view.as_ref()?.describe(About {
             title: route.title.clone(),
             description: session.describe(),
             method: session.rig.method.name().into(),
             classes: session.class_names(),
-            shift_threshold: settings.map(|settings| settings.shift as f32),
+            shift_threshold: session.job().shift_threshold(),
             simulated: route.footage == Footage::Simulated,
         });
         self.view.as_ref().map(View::url)
     }
 
     /// Takes the frame that `session` has just served and learnt from.
-    pub fn see(&mut self, frame: &Frame, session: &Session) -> Result<(), Error> {
+    pub fn see(&mut self, frame: &Frame, is_labelled: bool, session: &Session) -> Result<(), Error> {
         let (watching, size) = (self.view.as_ref().filter(|view| view.wants_picture()), session.job().size);
-        if self.compare || watching.is_some() {
+        self.is_fresh = self.compare || (self.scores && is_labelled);
+        if self.is_fresh || watching.is_some() {
             let rgb = self.scaler.scale(frame, size.width as u32, size.height as u32)?;
             self.frozen.serve(None, rgb, size_of_frame(frame), fit(&mut self.mask, frame))?;
         }
@@ -72,8 +85,8 @@ impl Watch {
         Ok(())
     }
 
-    /// Of the last frame, if every frame has one.
+    /// Of the last frame, if it is compared.
     pub fn frozen_mask(&self) -> Option<&Mask> {
-        self.compare.then_some(&self.mask)
+        self.is_fresh.then_some(&self.mask)
     }
 }

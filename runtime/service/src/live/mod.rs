@@ -28,7 +28,7 @@ use self::{
     board::Board,
     station::{Common, News, Station},
 };
-use crate::{Error, Observer, Options, Paths, Report, config::Config, outputs, site::Feed};
+use crate::{Error, Observer, Options, Paths, Report, config::Config, outputs, render::Dossier, site::Feed};
 
 const NAP: Duration = Duration::from_millis(50);
 const HEAT_PERIOD: Duration = Duration::from_secs(1);
@@ -61,7 +61,7 @@ fn serve_all(
     paths: &Paths,
     observer: &mut dyn Observer,
 ) -> Result<Vec<Report>, Error> {
-    paths.report.iter().try_for_each(|path| outputs::check_report(path))?;
+    paths.reports.iter().try_for_each(|path| outputs::check_report(path))?;
     let (board, requests) = Board::new(&plans);
     let _notifier = systemd::Notifier::start(&board)?;
     let (tell, news) = channel();
@@ -70,6 +70,7 @@ fn serve_all(
     let _endpoint = metrics::open(options.site.service.metrics, &board, observer)?;
 
     let several = plans.len() > 1;
+    let title = plans.iter().map(|plan| plan.name.as_str()).collect::<Vec<_>>().join(", ");
     for (index, (plan, requests)) in plans.into_iter().zip(requests).enumerate() {
         let station = Station { index, plan, requests, common: common.clone(), tell: tell.clone(), several };
         let spawned = thread::Builder::new().name("camera".into()).spawn(move || station.work());
@@ -110,8 +111,7 @@ fn serve_all(
         outcome.map_or_else(|error| errors.push(error), |report| reports.extend(report));
     }
     if !reports.is_empty() {
-        let whole = if several { serde_json::json!({ "cameras": reports }) } else { serde_json::json!(reports[0]) };
-        paths.report.iter().try_for_each(|path| outputs::write_report(path, &whole))?;
+        outputs::write_dossier(&paths.reports, &Dossier { title: &title, runs: &reports, are_cameras: several })?;
     }
     errors.into_iter().next().map_or(Ok(reports), Err)
 }

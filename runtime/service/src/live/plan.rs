@@ -61,7 +61,7 @@ impl Plan {
                 root.as_ref().map(|root| root.join(&name))
             };
             let named = |error: Error| error.amended(|text| format!("camera {name}: {text}"));
-            Self::of(name.clone(), camera, source.clone(), options, Paths { state, report: None, ..paths.clone() })
+            Self::of(name.clone(), camera, source.clone(), options, Paths { state, ..paths.unreported() })
                 .map_err(named)
         });
         let plans: Vec<Self> = plans.collect::<Result<_, _>>()?;

@@ -203,7 +203,8 @@ impl Station {
             (drive.finish(outcome), closing.join().unwrap_or_default())
         });
         let camera = CameraReport { outputs_dropped: dropped, ..self.post().status().camera.clone() };
-        Ok(Report { camera: Some(camera), ..report? })
+        let name = self.several.then(|| camera.name.clone());
+        Ok(Report { name, dropped: camera.dropped, camera: Some(camera), ..report? })
     }
 
     fn serve(&self, drive: &mut Drive<'_>, shift: &mut Shift) -> Result<(), Error> {
@@ -256,7 +257,7 @@ impl Station {
         shift.invalid += u64::from(info.validity != Validity::Valid);
         let overlaid = shift.outlets.overlay().is_some().then(|| mask.clone());
 
-        drive.learn(shift.framer.seen(&frame), &self.plan.name)?;
+        drive.learn(shift.framer.seen(&frame), None, &self.plan.name)?;
         if let Some((overlay, mask)) = shift.outlets.overlay().zip(overlaid) {
             overlay.push(frame, &mask, framed);
         }

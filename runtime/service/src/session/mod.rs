@@ -13,7 +13,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use acclimate_adapt::{Job, Screen, Unfit, Update};
+use acclimate_adapt::{Grounds, Job, Logits, Screen, Unfit, Update};
 use acclimate_graph::Size;
 use acclimate_pipelines::{Frame, Mask, MaskInfo, Scaler, Transform, Validity};
 use clock::Clock;
@@ -62,11 +62,14 @@ pub struct Provenance {
     pub shift: Option<f32>,
     /// Of the weights that made its mask.
     pub generation: u64,
+    /// Whether the guard's copy of the factory model made it.
+    pub is_plain: bool,
     pub unfit: Option<Unfit>,
     /// What a camera's frame showed, if no scene.
     pub invalid: Option<Unfit>,
     /// What has been learnt, and from which frames, since the frame before.
     pub learnt: Vec<(u64, Option<Update>)>,
+    pub grounds: Vec<Grounds>,
     pub remarks: Vec<String>,
 }
 
@@ -219,12 +222,13 @@ impl Session {
                 warden.journal.frame = number;
                 if warden.latch.is_some() || warden.inhibit == Inhibit::Frozen || self.shadow.is_some() {
                     team.serve_plain(rgb, mask_size, mask)?;
+                    self.last.is_plain = true;
                 } else {
                     self.last.generation = if team.server.wants_teacher() { warden.generation(team) } else { 0 };
                     self.last.unfit = warden.serve(team, rgb, mask_size, mask)?;
                     self.last.shift = team.server.shift();
                     if self.last.unfit == Some(Unfit::Collapsed) {
-                        self.last.generation = 0;
+                        (self.last.generation, self.last.is_plain) = (0, true);
                     }
                 }
             }
@@ -262,6 +266,12 @@ impl Session {
     /// The mask that was served last.
     pub fn mask(&self) -> &Mask {
         &self.mask
+    }
+
+    /// What that was made from. They are fetched from the device.
+    pub fn logits(&self) -> Result<Option<Logits>, Error> {
+        let team = &self.rig.team;
+        Ok(team.plain.as_ref().filter(|_| self.last.is_plain).unwrap_or(&team.server).logits()?)
     }
 
     /// In shadow mode, the mask that would have been served. [`learn`](Self::learn) makes it.
@@ -310,6 +320,7 @@ impl Session {
         if let Some(warden) = &mut self.warden {
             warden.learnt.iter().for_each(|&(frame, update)| self.ledger.learnt(frame, update));
             self.last.learnt.append(&mut warden.learnt);
+            self.last.grounds.append(&mut warden.grounds);
             self.last.remarks.append(&mut warden.journal.remarks);
         }
         let is_learning = self.warden.as_ref().is_some_and(|warden| warden.is_learning() && !warden.closing);

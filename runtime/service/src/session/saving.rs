@@ -33,6 +33,7 @@ impl Warden {
             inhibit: Default::default(),
             failure: None,
             learnt: Vec::new(),
+            grounds: Vec::new(),
             closing: false,
             strayed: None,
         };

@@ -3,8 +3,8 @@
 use std::{ops::Range, sync::Arc};
 
 use acclimate_adapt::{
-    Error as AdaptError, Fault, Keepsake, Lineage, Notes, Outcome, Rules, Served, Setback, Unfit, Update, Verdict,
-    commonest_share,
+    Error as AdaptError, Fault, Grounds, Keepsake, Lineage, Notes, Outcome, Rules, Served, Setback, Unfit, Update,
+    Verdict, commonest_share,
 };
 use acclimate_graph::Size;
 
@@ -38,6 +38,7 @@ pub struct Warden {
     pub failure: Option<Error>,
     /// What was learnt from which frame, until the session takes it.
     pub learnt: Vec<(u64, Option<Update>)>,
+    pub grounds: Vec<Grounds>,
     /// Set once no learner is to be started any more.
     pub closing: bool,
     /// If it is `Some` when a state is resumed, it gets the parts of the weights that then differ from the factory's or
@@ -140,6 +141,7 @@ impl Warden {
         teacher: Option<(Arc<Vec<f32>>, Notes)>,
     ) -> Result<(), Error> {
         self.learnt.push((frame, outcome.update));
+        self.grounds.extend(outcome.grounds);
         self.updates = self.updates.saturating_add(outcome.update.is_some().into());
         if let Some(verdict) = outcome.verdict.clone().filter(|verdict| verdict.fault.is_some()) {
             return self.reject(team, verdict);
