@@ -7,10 +7,11 @@ use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 
 use crate::frame::check_declared_size;
-use crate::source::{has_extension, open_file};
+use crate::source::{Seekable, has_extension, open_file};
 use crate::{Error, Frame, FrameRate, Source};
 
-const EXTENSIONS: &[&str] = &["png", "jpg", "jpeg", "bmp", "pnm", "ppm", "pgm", "pbm", "pam", "webp", "tif", "tiff"];
+pub const EXTENSIONS: &[&str] =
+    &["png", "jpg", "jpeg", "bmp", "pnm", "ppm", "pgm", "pbm", "pam", "webp", "tif", "tiff"];
 
 /// The images of a folder in natural order, without hidden files, other files and subfolders. An error if none.
 pub fn list_images(folder: &Path) -> Result<Vec<PathBuf>, Error> {
@@ -46,16 +47,22 @@ fn natural_key(name: &str) -> Vec<u8> {
 
 /// Reads an image of any supported format, told by its content, as upright 8-bit RGB.
 pub fn read_image(path: &Path) -> Result<Frame, Error> {
+    decode_image(path, &mut open_file(path)?)
+}
+
+pub fn decode_image(path: &Path, file: &mut dyn Seekable) -> Result<Frame, Error> {
     let undecodable = |cause: ImageError| {
         let problem = format!("not a readable image: {cause}");
         Error::unusable(path, problem, "replace it with an intact PNG, JPEG, BMP, PNM, WebP or TIFF file")
     };
-    let reader = reader(path)?;
-    let is_jpeg = reader.format() == Some(ImageFormat::Jpeg);
-    let mut decoder = reader.into_decoder().map_err(undecodable)?;
+    let (is_jpeg, mut jpeg) = (reader(path, file)?.format() == Some(ImageFormat::Jpeg), Vec::new());
+    if is_jpeg {
+        file.read_to_end(&mut jpeg).and_then(|_| file.rewind()).map_err(|cause| Error::unreadable(path, cause))?;
+    }
+    let mut decoder = reader(path, file)?.into_decoder().map_err(undecodable)?;
     let (width, height) = decoder.dimensions();
     check_declared_size(path, width, height)?;
-    if is_jpeg && is_cut_jpeg(&fs::read(path).map_err(|cause| Error::unreadable(path, cause))?) {
+    if is_jpeg && is_cut_jpeg(&jpeg) {
         return Err(Error::unusable(path, "the image is truncated", "copy it again"));
     }
     // Broken metadata is no reason to refuse good pixels.
@@ -96,13 +103,13 @@ fn is_cut_jpeg(mut bytes: &[u8]) -> bool {
 
 /// Whether a file is, or claims to be, a still image.
 pub fn is_image(path: &Path) -> Result<bool, Error> {
-    let starts_like_one = reader(path)?.format().is_some_and(|format| format.reading_enabled());
+    let starts_like_one = reader(path, &mut open_file(path)?)?.format().is_some_and(|format| format.reading_enabled());
     // A bare Motion JPEG stream starts as its first frame does.
     Ok(has_extension(path, EXTENSIONS) || (starts_like_one && !has_extension(path, &["mjpeg", "mjpg"])))
 }
 
-fn reader(path: &Path) -> Result<ImageReader<std::io::BufReader<fs::File>>, Error> {
-    ImageReader::new(open_file(path)?).with_guessed_format().map_err(|cause| Error::unreadable(path, cause))
+fn reader<'a>(path: &Path, file: &'a mut dyn Seekable) -> Result<ImageReader<&'a mut dyn Seekable>, Error> {
+    ImageReader::new(file).with_guessed_format().map_err(|cause| Error::unreadable(path, cause))
 }
 
 /// A list of image files, decoded one at a time.

@@ -6,6 +6,7 @@
 mod address;
 mod blend;
 mod camera;
+mod datasets;
 mod dice;
 mod error;
 mod frame;
@@ -32,6 +33,7 @@ mod weather;
 pub use address::Address;
 pub use blend::blend;
 pub use camera::{CameraSettings, Next, Shot, Status, Transport};
+pub use datasets::{DatasetLeg, Purpose};
 pub use error::Error;
 pub use frame::{Frame, FrameRate, Mask};
 pub use framing::{Framer, Framing, Region};

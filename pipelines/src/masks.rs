@@ -1,28 +1,28 @@
 //! PNG files whose pixel values are classes: labels in, masks out.
 
 use std::fs;
-use std::io::{BufRead, Cursor, Seek};
+use std::io::Cursor;
 use std::path::Path;
 
 use png::{BitDepth, ColorType, Compression, DecodingError, EncodingError, Filter};
 
 use crate::frame::check_declared_size;
-use crate::source::open_file;
+use crate::source::{Seekable, open_file};
 use crate::{Error, Mask, Palette};
 
 const REMEDY: &str = "save labels as grey or palette PNG files whose values are the classes";
 
 /// Reads a PNG's grey values or palette indices, never its colours.
 pub fn read_label(path: &Path) -> Result<Mask, Error> {
-    decode(open_file(path)?, path)
+    decode_label(path, &mut open_file(path)?)
 }
 
 /// As `read_label`, from a file's bytes. Errors call it `name`.
 pub fn decode_mask(png: &[u8], name: &Path) -> Result<Mask, Error> {
-    decode(Cursor::new(png), name)
+    decode_label(name, &mut Cursor::new(png))
 }
 
-fn decode(file: impl BufRead + Seek, path: &Path) -> Result<Mask, Error> {
+pub fn decode_label(path: &Path, file: &mut dyn Seekable) -> Result<Mask, Error> {
     let undecodable = |cause: DecodingError| Error::unusable(path, format!("not a readable PNG: {cause}"), REMEDY);
     let mut decoder = png::Decoder::new(file);
     let (width, height) = decoder.read_header_info().map_err(undecodable)?.size();

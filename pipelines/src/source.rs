@@ -1,7 +1,7 @@
 //! Opens whatever the user named as a stream of frames.
 
 use std::fs::{self, File};
-use std::io::{BufReader, ErrorKind};
+use std::io::{BufRead, BufReader, ErrorKind, Seek};
 use std::path::Path;
 
 use crate::address::path_of_file_uri;
@@ -33,6 +33,11 @@ pub fn open(path: &Path) -> Result<Box<dyn Source>, Error> {
         video::open(path)
     }
 }
+
+/// A file, or its bytes. Decoders take it by reference, so that each is compiled once.
+pub trait Seekable: BufRead + Seek {}
+
+impl<T: BufRead + Seek> Seekable for T {}
 
 /// Opens a regular file that is not empty. A pipe or a device could block for ever, and cannot be read twice.
 pub fn open_file(path: &Path) -> Result<BufReader<File>, Error> {

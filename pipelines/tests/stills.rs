@@ -1,6 +1,7 @@
 //! Images, labels, masks and scaling, none of which needs GStreamer.
 
 mod common;
+mod datasets;
 
 use std::collections::HashSet;
 use std::fs::{self, File};
