@@ -36,8 +36,8 @@ pub fn frost(frame: &mut Frame, severity: Severity, dice: &mut Dice) {
     let scale = 1.1 * (size[0] as f32 / PANE[0]).max(size[1] as f32 / PANE[1]).max(1.0);
     let pane = size.map(|side| (side as f32 / scale).ceil() as usize);
     let mut ice = ferns(pane, dice).blurred([0.5; 2]).standardised();
-    ice.add(&plasma(pane, 1.3, dice).standardised(), &[([0, 0], 0.8)]);
-    let (green, contrast) = (dice.within(120.0..215.0), dice.within(16.0..38.0));
+    ice.add(&plasma(pane, 1.3, dice).standardised(), &[([0, 0], 0.55)]);
+    let (green, contrast) = (dice.within(115.0..210.0), dice.within(16.0..38.0));
     let colour = [green - 4.0 - 60.0 * dice.share().powi(3), green, green + 12.0];
     paint(frame, ice.standardised().stretched(size).values, |pixel, ice| {
         [0, 1, 2].map(|at| kept * f32::from(pixel[at]) + added * (colour[at] + contrast * ice).min(255.0))
@@ -57,13 +57,13 @@ fn ferns(size: [usize; 2], dice: &mut Dice) -> Plane {
         }
         [x + across * length, y + down * length]
     };
-    for _ in 0..((width + 2.0 * MARGIN) * (height + 2.0 * MARGIN) / 200.0) as usize {
+    for _ in 0..((width + 2.0 * MARGIN) * (height + 2.0 * MARGIN) / 80.0) as usize {
         let mut at = [width, height].map(|side| dice.within(-MARGIN..side + MARGIN));
         let (mut angle, bend, spread) = (dice.within(0.0..TAU), dice.within(-0.05..0.05), dice.within(0.3..1.0));
         let (joints, light) = (3 + (18.0 * dice.share().powi(2)) as u32, dice.within(-0.7..1.0));
         for left in (0..joints).rev() {
             for side in [-spread, spread] {
-                line(at, angle + side, (2.0 + left as f32) * dice.within(0.5..1.3), light * dice.within(0.5..1.0));
+                line(at, angle + side, (2.0 + left as f32) * dice.within(0.5..1.3), light + dice.within(-0.6..0.3));
             }
             at = line(at, angle, 4.0, light);
             angle += bend;
