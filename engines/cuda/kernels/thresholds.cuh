@@ -37,11 +37,14 @@ struct Rule {
 };
 
 // A block to a class, and a thread to a digit. Clears the histogram for the next byte.
+// With RUNNING, `thresholds` holds each class's last threshold less tau0, and is updated.
+template <bool RUNNING, int GAMMA>
 __global__ void __launch_bounds__(DIGITS)
     choose_digit(unsigned* histograms, Search* searches, float* thresholds, const Rule rule, const int shift) {
     __shared__ unsigned counts[DIGITS];
     const unsigned digit = threadIdx.x;
     Search search = searches[blockIdx.x];
+    const double origin = RUNNING ? rule.tau0 : 0, tau = RUNNING ? origin + thresholds[blockIdx.x] : rule.tau0;
     counts[digit] = histograms[blockIdx.x * DIGITS + digit];
     histograms[blockIdx.x * DIGITS + digit] = 0;
     __syncthreads();
@@ -52,13 +55,16 @@ __global__ void __launch_bounds__(DIGITS)
         above += other > digit ? counts[other] : 0;
     }
     if (all == 0) {
-        if (shift == 0 && digit == 0) thresholds[blockIdx.x] = rule.tau0;
+        if (shift == 0 && digit == 0) thresholds[blockIdx.x] = tau - origin;
         return;
     }
-    if (shift == 24) search.rank = min(static_cast<unsigned>(rule.alpha * rule.tau0 * all), all - 1);
+    double share = rule.alpha;
+    for (int power = 0; power < GAMMA; ++power) share *= tau;
+    if (shift == 24) search.rank = min(static_cast<unsigned>(share * all), all - 1);
     if (search.rank < above || search.rank >= above + counts[digit]) return;
     search.prefix = search.prefix * DIGITS + digit;
     search.rank -= above;
     searches[blockIdx.x] = search;
-    if (shift == 0) thresholds[blockIdx.x] = rule.beta * rule.tau0 + (1 - rule.beta) * __uint_as_float(search.prefix);
+    if (shift == 0)
+        thresholds[blockIdx.x] = rule.beta * tau + (1 - rule.beta) * __uint_as_float(search.prefix) - origin;
 }

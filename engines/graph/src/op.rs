@@ -117,6 +117,9 @@ pub struct ThresholdRule {
     pub tau0: f64,
     pub alpha: f64,
     pub beta: f64,
+    /// With it the rule is IAST's: a class's last threshold τ takes the place of τ₀, and the rank is `α τ^γ n`. The
+    /// output is then `τ − τ₀`, updated where it is stored.
+    pub gamma: Option<u8>,
 }
 
 /// The form of a pseudo label.
@@ -155,6 +158,7 @@ impl Op {
     /// Whether the outputs start from what their storage already holds.
     pub fn updates_in_place(&self) -> bool {
         matches!(self, Self::Adam(_) | Self::Follow { .. } | Self::Restore { .. })
+            || matches!(self, Self::Thresholds(rule) if rule.gamma.is_some())
     }
 
     /// The shapes of the outputs, or `None` when the inputs do not suit the operation.

@@ -31,12 +31,27 @@ impl Gate {
     }
 }
 
-/// Chooses the update for a frame, then moves the threshold `tau` (Equation 3).
-pub fn choose(settings: &Settings, tau: &mut f32, loss: f32) -> Update {
-    let shifted = loss > *tau;
-    *tau = settings.gate_ema as f32 * *tau + (1.0 - settings.gate_ema) as f32 * loss;
-    match (settings.gate, shifted) {
-        (Gate::Full, _) | (Gate::Ddsd, true) => Update::Full,
-        (Gate::Adapter, _) | (Gate::Ddsd, false) => Update::Adapter,
+/// What the gate remembers.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Detector {
+    pub tau: f32,
+    /// The losses before this one that are in its window, the oldest first.
+    pub earlier: Vec<f32>,
+}
+
+impl Detector {
+    /// Chooses the update for a frame, then moves the threshold τ (Equation 3). The paper's window is the frame alone,
+    /// with no margin. Until a longer one is full, so are the updates.
+    pub fn choose(&mut self, settings: &Settings, loss: f32) -> Update {
+        let window = settings.gate_window;
+        self.earlier.push(loss);
+        let mean = self.earlier.iter().rev().take(window).sum::<f32>() / window as f32;
+        let shifted = self.earlier.len() < window || mean > (1.0 + settings.gate_margin) as f32 * self.tau;
+        self.earlier.drain(..(self.earlier.len() + 1).saturating_sub(window));
+        self.tau = settings.gate_ema as f32 * self.tau + (1.0 - settings.gate_ema) as f32 * loss;
+        match (settings.gate, shifted) {
+            (Gate::Full, _) | (Gate::Ddsd, true) => Update::Full,
+            (Gate::Adapter, _) | (Gate::Ddsd, false) => Update::Adapter,
+        }
     }
 }

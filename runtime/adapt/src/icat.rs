@@ -1,14 +1,17 @@
 //! Pseudo labels: the teacher's plain prediction where it can be trusted, and a mean of views elsewhere.
 //! This is ICAT, CoTICA's Algorithm 1.
 
-use acclimate_graph::{Graph, Labels, Op, Resampling, Size, Tensor, ThresholdRule};
+use acclimate_graph::{Graph, Labels, Op, Presence, Resampling, Size, Tensor, ThresholdRule};
 use acclimate_models::{Map, Network};
 
 use crate::{
-    Answer, Judge, Loss, Settings, Views,
+    Answer, Judge, Loss, Settings, Thresholding, Views,
     slots::{SOURCE, TEACHER},
     views::{ViewTap, look},
 };
+
+/// A teacher that has learnt nothing ties with the factory model everywhere, and rounding must not decide that.
+const CBA_SLACK: f32 = 1e-4;
 
 pub struct PseudoLabels {
     pub target: Tensor,
@@ -23,6 +26,8 @@ pub struct Opinions<'a> {
     /// The logits of each view, and whether they are mirrored.
     views: Vec<(Map, bool)>,
     judge: Map,
+    /// The thresholds, if they have a memory.
+    running: Option<Tensor>,
 }
 
 impl<'a> Opinions<'a> {
@@ -33,6 +38,7 @@ impl<'a> Opinions<'a> {
         settings: &'a Settings,
         image: Map,
         mut views: Vec<(Map, bool)>,
+        running: Option<Tensor>,
         tap: ViewTap<'_>,
     ) -> Self {
         for view in settings.views.of(network, image.size).into_iter().enumerate().skip(views.len()) {
@@ -44,7 +50,7 @@ impl<'a> Opinions<'a> {
             views.push(look(g, network, SOURCE, image, (0, small), tap));
         }
         let judge = if settings.judges_by_source() { network.logits(g, SOURCE, image) } else { views[0].0 };
-        Self { settings, views, judge }
+        Self { settings, views, judge, running }
     }
 
     pub fn labels(&self, g: &mut Graph, size: Size, labels: Labels) -> PseudoLabels {
@@ -54,23 +60,48 @@ impl<'a> Opinions<'a> {
         let (taught, judged) = (confidence(plain), confidence(self.judge));
 
         // Equation 5. With β = 1 it is one fixed threshold, as in CoTTA.
-        let (tau0, beta) = if s.icat { (s.tau0, s.beta) } else { (s.threshold, 1.0) };
-        let rule = ThresholdRule { classes: g.shape(plain.tensor).cols, tau0, alpha: s.alpha, beta };
-        let thresholds = g.op(Op::Thresholds(rule), &taught);
+        let (classes, kind) = (g.shape(plain.tensor).cols, s.thresholding());
+        let (tau0, beta) = if kind == Thresholding::Icat { (s.tau0, s.beta) } else { (s.threshold, 1.0) };
+        let rule = ThresholdRule { classes, tau0, alpha: s.alpha, beta, gamma: None };
+        let (judged, thresholds) = match kind {
+            Thresholding::Cba => {
+                ([taught[0], g.sub(taught[1], judged[1])], g.op(Op::Fill { value: -CBA_SLACK, cols: classes }, &[]))
+            }
+            _ => (judged, self.running.unwrap_or_else(|| g.op(Op::Thresholds(rule), &taught))),
+        };
 
-        // Equations 6 and 7.
-        let views =
-            self.views.iter().map(|&(view, mirrored)| Resampling { from: view.size, to: size, mirrored }).collect();
-        let logits = self.views.iter().map(|(view, _)| view.tensor);
-        let inputs: Vec<Tensor> = judged.into_iter().chain([thresholds]).chain(logits).collect();
-        let [blend, totals, counts] = g.apply(Op::Blend { views, labels, presence: s.presence }, &inputs);
-        // A class that wins no pixel comes out as fully confident, which is where δ starts.
-        let [totals, counts] = [totals, counts].map(|sum| g.affine(sum, 1.0, 1e-9));
-
+        let (blend, presence) = blend(g, &self.views, size, [judged[0], judged[1], thresholds], labels, s.presence);
         let nothing_to_choose = self.views.len() == 1 && labels == Labels::Hard;
-        let target = if nothing_to_choose { argmax(g, plain, size) } else { blend };
-        PseudoLabels { target, presence: g.div(totals, counts), thresholds }
+        PseudoLabels {
+            target: if nothing_to_choose { argmax(g, plain, size) } else { blend },
+            presence: if s.icwl_views { presence } else { plain_presence(g, plain, size, s.presence) },
+            thresholds,
+        }
     }
+}
+
+/// Equations 6 and 7. The `verdict` is each pixel's class and confidence, and each class's threshold.
+fn blend(
+    g: &mut Graph,
+    views: &[(Map, bool)],
+    size: Size,
+    verdict: [Tensor; 3],
+    labels: Labels,
+    presence: Presence,
+) -> (Tensor, Tensor) {
+    let inputs: Vec<Tensor> = verdict.into_iter().chain(views.iter().map(|(view, _)| view.tensor)).collect();
+    let views = views.iter().map(|&(view, mirrored)| Resampling { from: view.size, to: size, mirrored }).collect();
+    let [target, totals, counts] = g.apply(Op::Blend { views, labels, presence }, &inputs);
+    // A class that wins no pixel comes out as fully confident, which is where δ starts.
+    let [totals, counts] = [totals, counts].map(|sum| g.affine(sum, 1.0, 1e-9));
+    (target, g.div(totals, counts))
+}
+
+/// Equation 7 of one view.
+pub fn plain_presence(g: &mut Graph, plain: Map, size: Size, presence: Presence) -> Tensor {
+    let [class, confidence] = g.apply(Op::Confidence(Resampling::new(plain.size, size)), &[plain.tensor]);
+    let any = g.op(Op::Fill { value: 0.0, cols: g.shape(plain.tensor).cols }, &[]);
+    blend(g, &[(plain, false)], size, [class, confidence, any], Labels::Hard, presence).1
 }
 
 pub fn argmax(g: &mut Graph, logits: Map, size: Size) -> Tensor {
@@ -80,10 +111,11 @@ pub fn argmax(g: &mut Graph, logits: Map, size: Size) -> Tensor {
 impl Settings {
     /// Whether thresholds that move choose between views.
     pub(crate) fn has_thresholds(&self) -> bool {
-        self.icat && self.loss == Loss::Labels && self.views != Views::None
+        let moves = !matches!(self.thresholding(), Thresholding::Fixed | Thresholding::Cba);
+        moves && self.loss == Loss::Labels && self.views != Views::None
     }
 
     pub(crate) fn judges_by_source(&self) -> bool {
-        self.judge == Judge::Source && self.views != Views::None
+        self.thresholding() == Thresholding::Cba || (self.judge == Judge::Source && self.views != Views::None)
     }
 }

@@ -9,6 +9,7 @@ use crate::{
     Error, Settings, Views,
     align::Aligner,
     slots::{SOURCE, USUAL},
+    thresholds,
 };
 
 const SIDES: std::ops::RangeInclusive<usize> = 64..=4096;
@@ -198,9 +199,14 @@ impl Job {
         source.into_iter().chain(self.aligner.as_ref().map(|aligner| Binding::Read(USUAL, &*aligner.usual)))
     }
 
-    /// The number of alignment's running statistics.
+    /// The name under which each part of the running statistics is saved, and where it lies.
+    pub(crate) fn running_parts(&self) -> impl Iterator<Item = (String, std::ops::Range<usize>)> {
+        self.aligner.iter().flat_map(|aligner| aligner.parts()).chain(thresholds::parts(self))
+    }
+
+    /// The number of running statistics: alignment's, then the thresholds'.
     pub(crate) fn statistics(&self) -> usize {
-        self.aligner.as_ref().map_or(0, |aligner| aligner.floats())
+        self.running_parts().map(|(_, range)| range.end).max().unwrap_or(0)
     }
 }
 

@@ -8,7 +8,7 @@ use acclimate_graph::{
 use crate::{
     Error, Job, Lesson, Settings, Update,
     align::SHIFT_AT,
-    ddsd,
+    ddsd::Detector,
     loss::{backward, forward},
     mima::{self, Dice},
     optimiser::Optimiser,
@@ -39,9 +39,9 @@ pub struct Learner {
 
     pub(crate) optimiser: Optimiser,
     pub(crate) shortfall: Box<dyn Buffer>,
-    /// Alignment's, as of the last lesson, for the next save.
+    /// The server's, as of the last lesson, for the next save.
     pub(crate) statistics: Vec<f32>,
-    pub(crate) tau: f32,
+    pub(crate) detector: Detector,
     pub(crate) dice: Dice,
     pub(crate) diverged: bool,
     /// For a drill: the next update's gradient is made NaN.
@@ -80,7 +80,7 @@ impl Learner {
             optimiser: Optimiser::new(job, settings, weights)?,
             shortfall: job.engine.buffer(Shape::new(1, job.network.config.classes()).byte_size())?,
             statistics: job.first_statistics(),
-            tau: 0.0,
+            detector: Detector::default(),
             dice: Dice { seed, draws: 0 },
             diverged: false,
             spoil: false,
@@ -150,7 +150,7 @@ impl Learner {
             return Err(Error::Diverged);
         }
 
-        let update = ddsd::choose(&self.settings, &mut self.tau, segmentation_loss);
+        let update = self.detector.choose(&self.settings, segmentation_loss);
         let &(_, branch) = self.branches.iter().find(|(kind, _)| *kind == update).expect("the gate's own choice");
         self.run(branch, lesson)?;
         if std::mem::take(&mut self.spoil) {

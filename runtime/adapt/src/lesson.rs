@@ -9,7 +9,7 @@ pub struct Lesson {
     pub(crate) frame: Box<dyn Buffer>,
     pub(crate) opinion: Box<dyn Buffer>,
     pub(crate) presence: Box<dyn Buffer>,
-    /// Alignment's, after this frame. The server's own lesson is where they run on.
+    /// The running ones, after this frame. The server's own lesson is where they run on.
     pub(crate) statistics: Box<dyn Buffer>,
 }
 

@@ -8,6 +8,7 @@ use crate::{
     icat::{Opinions, PseudoLabels},
     icwl, mima,
     slots::{FRAME, GRADIENT, LOSSES, OPINION, PRESENCE, STUDENT},
+    thresholds,
 };
 
 pub fn forward(g: &mut Graph, job: &Job, settings: &Settings) -> Tensor {
@@ -51,9 +52,10 @@ fn pseudo_labels(g: &mut Graph, job: &Job, settings: &Settings, image: Map) -> P
         at += size.area() * classes;
         (Map { tensor, size }, mirrored)
     });
-    let served = served.collect();
-    let opinions =
-        Opinions::gather(g, &job.network, settings, image, served, &mut |g, _, site, x| align(g, job, site, x));
+    let (served, running) = (served.collect(), thresholds::recall(g, job));
+    let opinions = Opinions::gather(g, &job.network, settings, image, served, running, &mut |g, _, site, x| {
+        align(g, job, site, x)
+    });
     opinions.labels(g, job.size, settings.labels)
 }
 

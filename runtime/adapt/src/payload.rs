@@ -9,7 +9,7 @@ use acclimate_models::{Extras, Group, Network, Parameter, floats};
 use safetensors::{Dtype, SafeTensors, View, tensor::TensorView};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Job, Notes, mima::Dice};
+use crate::{Error, Job, Notes, ddsd::Detector, mima::Dice};
 
 /// The whole learner.
 pub const WHOLE: u32 = 1;
@@ -18,6 +18,7 @@ pub const TEACHER_ALONE: u32 = 2;
 
 const HEADER_KEY: &str = "learner";
 const TAU: &str = "ddsd/tau";
+const EARLIER: &str = "ddsd/earlier";
 const SHORTFALL: &str = "icwl/shortfall";
 
 #[derive(Deserialize)]
@@ -37,6 +38,8 @@ pub struct Header {
     model_name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub align_slack: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    since_reset: Option<u64>,
 }
 
 /// A number for each parameter, fetched by its range in a flat buffer.
@@ -98,9 +101,10 @@ pub fn write(
         let values = values.to_vec();
         Entry { dims: vec![values.len()], fetch: Box::new(move || Ok(values.clone())), failure }
     };
-    let mut entries = vec![(TAU.into(), small(&[notes.tau])), (SHORTFALL.into(), small(&notes.shortfall))];
-    let parts = job.aligner.iter().flat_map(|aligner| aligner.parts());
-    entries.extend(parts.map(|(name, range)| (name, small(&notes.statistics[range]))));
+    let mut entries = vec![(TAU.into(), small(&[notes.detector.tau])), (SHORTFALL.into(), small(&notes.shortfall))];
+    let earlier = Some(&notes.detector.earlier).filter(|losses| !losses.is_empty());
+    entries.extend(earlier.map(|losses| (EARLIER.into(), small(losses))));
+    entries.extend(job.running_parts().map(|(name, range)| (name, small(&notes.statistics[range]))));
     for &(copy, read) in copies {
         entries.extend(learnt(&job.network).map(|parameter| {
             let fetch = Box::new(move || Ok(parameter.reorder(&read(parameter.range())?)));
@@ -116,6 +120,7 @@ pub fn write(
         draws: notes.dice.draws,
         model_name: job.model_name.as_deref().map(Into::into),
         align_slack: job.settings.as_ref().filter(|settings| settings.align).map(|settings| settings.align_slack),
+        since_reset: None,
     };
     let payload = header.serialise(entries)?;
     failure.take().map_or(Ok(payload), Err)
@@ -158,6 +163,16 @@ impl<'a> Payload<'a> {
     /// What `--model` was, if that is recorded.
     pub fn model_name(&self) -> Option<&str> {
         self.header.model_name.as_deref()
+    }
+
+    /// The frames since the last periodic reset.
+    pub fn since_reset(&self) -> u64 {
+        self.header.since_reset.unwrap_or(0)
+    }
+
+    pub fn with_since_reset(mut self, frames: u64) -> Result<Vec<u8>, Error> {
+        self.header.since_reset = Some(frames);
+        self.attach(&[])
     }
 
     pub(crate) fn seed(&self) -> u64 {
@@ -235,13 +250,14 @@ impl<'a> Payload<'a> {
     pub fn notes(&self, job: &Job) -> Result<Notes, Error> {
         let mut statistics = vec![0.0; job.statistics()];
         // A state from another method, or from before the model was calibrated, starts at the source's statistics.
-        for (name, range) in job.aligner.iter().flat_map(|aligner| aligner.parts()) {
+        for (name, range) in job.running_parts() {
             if self.tensors.tensor(&name).is_ok() {
                 statistics[range.clone()].copy_from_slice(&self.floats(&name, &[range.len()])?);
             }
         }
+        let earlier = self.tensors.tensor(EARLIER).ok().map(|view| floats(EARLIER, &view).map_err(unreadable));
         Ok(Notes {
-            tau: self.floats(TAU, &[1])?[0],
+            detector: Detector { tau: self.floats(TAU, &[1])?[0], earlier: earlier.transpose()?.unwrap_or_default() },
             shortfall: self.floats(SHORTFALL, &[job.network.config.classes()])?,
             statistics,
             dice: Dice { seed: self.header.seed, draws: self.header.draws },

@@ -44,7 +44,7 @@ impl Pupil {
     }
 
     pub fn take(&mut self, lesson: &Lesson) -> Result<Outcome, Error> {
-        let tau = self.learner.tau;
+        let tau = self.learner.detector.tau;
         let step = match (self.learner.learn(lesson), &self.examiner) {
             (Err(Error::Diverged), Some(_)) => {
                 return Ok(Outcome { verdict: Some(Verdict::not_finite()), ..Outcome::default() });

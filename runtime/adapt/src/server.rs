@@ -10,6 +10,7 @@ use crate::{
     align::SHIFT_AT,
     icat::{Opinions, argmax},
     slots::{FRAME, LOGITS, MASK, OPINION, PRESENCE, PROMOTED, SOURCE, STATISTICS, TEACHER},
+    thresholds,
     views::{self, ViewTap},
 };
 
@@ -240,9 +241,10 @@ pub(crate) fn graph(job: &Job, mask_size: Size) -> (Graph, Size) {
         Some(settings) => {
             let served = settings.views.of(network, job.size).into_iter().take(settings.served_views()).enumerate();
             let views: Vec<_> = served.map(|view| views::look(g, network, TEACHER, image, view, tap)).collect();
+            let running = thresholds::follow(g, job, settings, views[0].0);
             if settings.answer == Answer::Labels {
                 let plain = views[0].0;
-                let opinions = Opinions::gather(g, network, settings, image, views, tap);
+                let opinions = Opinions::gather(g, network, settings, image, views, running, tap);
                 let labels = opinions.labels(g, job.size, settings.labels);
                 g.store(labels.target, OPINION.at(0));
                 g.store(labels.presence, PRESENCE.at(0));

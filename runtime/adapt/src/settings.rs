@@ -18,6 +18,8 @@ pub struct Settings {
     pub every: u64,
     pub pull: f64,
     pub restore: f64,
+    /// In frames, or 0. Only whoever serves the frames can count them, so this is for it to carry out.
+    pub reset: u64,
 
     pub align: bool,
     pub align_rate: f64,
@@ -32,12 +34,15 @@ pub struct Settings {
     pub labels: Labels,
 
     pub icat: bool,
+    /// `None` leaves it to `icat`.
+    pub thresholding: Option<Thresholding>,
     pub tau0: f64,
     pub alpha: f64,
     pub beta: f64,
     pub threshold: f64,
 
     pub icwl: bool,
+    pub icwl_views: bool,
     pub sigma: f64,
     pub power: f64,
     #[serde(with = "PresenceName")]
@@ -51,6 +56,8 @@ pub struct Settings {
 
     pub gate: Gate,
     pub gate_ema: f64,
+    pub gate_window: usize,
+    pub gate_margin: f64,
     /// `None` adds them if the gate needs them.
     pub adapters: Option<bool>,
 }
@@ -95,6 +102,20 @@ pub enum Judge {
     Teacher,
     /// As in its Algorithm 1.
     Source,
+}
+
+/// What decides that a pixel needs no second opinion. CoTICA's Figure 6a compares them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Thresholding {
+    Icat,
+    Fixed,
+    /// A moving average of a percentile of each class (Mei et al.).
+    Iast,
+    /// The teacher is at least as confident as the factory model (Lee et al.).
+    Cba,
+    /// A global moving average of confidence, scaled for each class (Wang et al.).
+    Glc,
 }
 
 /// What the mask shows.
@@ -142,6 +163,7 @@ impl Default for Settings {
             every: 1,
             pull: 0.0,
             restore: 0.0,
+            reset: 0,
             align: false,
             align_rate: 0.7,
             align_slack: 0.3,
@@ -152,11 +174,13 @@ impl Default for Settings {
             answer: Answer::Teacher,
             labels: Labels::Hard,
             icat: true,
+            thresholding: None,
             tau0: 0.99,
             alpha: 0.2,
             beta: 0.9,
             threshold: 0.69,
             icwl: true,
+            icwl_views: true,
             sigma: 0.999,
             power: 3.0,
             presence: Presence::Mass,
@@ -167,6 +191,8 @@ impl Default for Settings {
             rec_weight: 0.3,
             gate: Gate::Ddsd,
             gate_ema: 0.999,
+            gate_window: 1,
+            gate_margin: 0.0,
             adapters: Some(true),
         }
     }
@@ -176,6 +202,10 @@ impl Settings {
     /// What the network needs for these settings.
     pub fn extras(&self) -> Extras {
         Extras { adapters: self.adapters.unwrap_or(self.gate != Gate::Full), mima: self.mima, frame_norm: false }
+    }
+
+    pub fn thresholding(&self) -> Thresholding {
+        self.thresholding.unwrap_or(if self.icat { Thresholding::Icat } else { Thresholding::Fixed })
     }
 
     /// The views that the server looks at, from the first.
@@ -216,6 +246,8 @@ impl Settings {
                 ("mask_patch", self.mask_patch as f64, 1.0..=4096.0),
                 ("rec_weight", self.rec_weight, 0.0..=1000.0),
                 ("gate_ema", self.gate_ema, 0.0..=1.0),
+                ("gate_window", self.gate_window as f64, 1.0..=1e4),
+                ("gate_margin", self.gate_margin, -1.0..=100.0),
             ],
         )?;
         if self.adapters == Some(false) && self.gate != Gate::Full {

@@ -12,7 +12,7 @@ pub const OPINION: Slot = Slot::new("opinion");
 /// CoTICA's Equation 7 and then ICAT's thresholds, when the server made the pseudo labels.
 pub const PRESENCE: Slot = Slot::new("presence");
 
-/// Alignment's running statistics.
+/// The running statistics of alignment, then those of thresholds that have a memory.
 pub const STATISTICS: Slot = Slot::new("statistics");
 /// The source's statistics, which alignment returns to.
 pub const USUAL: Slot = Slot::steady("usual");

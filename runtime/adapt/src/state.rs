@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, Factory, Job, Learner, Payload,
+    ddsd::Detector,
     mima::Dice,
     payload::{self, TEACHER_ALONE, WHOLE},
 };
@@ -17,7 +18,7 @@ const COPIES: [&str; 4] = ["student", TEACHER, "adam_mean", "adam_variance"];
 /// All that a learner knows besides its weights and Adam's moments.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Notes {
-    pub(crate) tau: f32,
+    pub(crate) detector: Detector,
     pub(crate) shortfall: Vec<f32>,
     pub(crate) statistics: Vec<f32>,
     pub(crate) dice: Dice,
@@ -36,7 +37,7 @@ impl Notes {
     /// Of a learner that has seen nothing.
     pub(crate) fn new(job: &Job, seed: u64) -> Self {
         let (shortfall, statistics) = (vec![0.0; job.network.config.classes()], job.first_statistics());
-        Self { tau: 0.0, shortfall, statistics, dice: Dice { seed, draws: 0 } }
+        Self { detector: Detector::default(), shortfall, statistics, dice: Dice { seed, draws: 0 } }
     }
 
     pub fn statistics(&self) -> &[f32] {
@@ -44,7 +45,7 @@ impl Notes {
     }
 
     pub(crate) fn are_finite(&self) -> bool {
-        self.shortfall.iter().chain(&self.statistics).chain([&self.tau]).all(|value| value.is_finite())
+        self.shortfall.iter().chain(&self.statistics).chain([&self.detector.tau]).all(|value| value.is_finite())
     }
 }
 
@@ -69,7 +70,7 @@ impl Generation {
 impl Learner {
     pub fn notes(&self) -> Result<Notes, EngineError> {
         Ok(Notes {
-            tau: self.tau,
+            detector: self.detector.clone(),
             shortfall: self.shortfall.download()?,
             statistics: self.statistics.clone(),
             dice: self.dice,
@@ -118,7 +119,7 @@ impl Learner {
         self.shortfall.write(&notes.shortfall)?;
         self.statistics.copy_from_slice(&notes.statistics);
         self.optimiser.reseed(self.dice.seed, notes.dice.seed)?;
-        (self.tau, self.dice, self.optimiser.steps) = (notes.tau, notes.dice, steps);
+        (self.detector, self.dice, self.optimiser.steps) = (notes.detector.clone(), notes.dice, steps);
         (self.diverged, self.optimiser.torn) = (false, false);
         Ok(())
     }

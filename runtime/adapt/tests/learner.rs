@@ -1,8 +1,9 @@
 //! The learner's promises: each part switches, any size works, and a saved state goes on as if it never stopped.
 
+mod ablations;
 mod common;
 
-use acclimate_adapt::{Answer, Error, Gate, Judge, Lockstep, Loss, Method, Settings, Trained, Views};
+use acclimate_adapt::{Answer, Error, Gate, Judge, Lockstep, Loss, Method, Settings, Thresholding, Trained, Views};
 use acclimate_graph::{Labels, Presence, Size};
 use acclimate_models::Model;
 use common::{SIZE, drive, engine, fast, fixtures, frames, lockstep, model};
@@ -17,8 +18,16 @@ fn state_after(settings: &Settings, seed: u64, frames: &[Vec<u8>]) -> (Vec<Vec<u
 #[test]
 fn stopping_after_any_frame_changes_nothing() {
     let frames = frames();
-    for method in [Method::Hybrid, Method::Cotica, Method::HybridIcat, Method::Tent, Method::Cotta] {
-        let (settings, mut state) = (fast(method), None::<Vec<u8>>);
+    let methods = [Method::Hybrid, Method::Cotica, Method::HybridIcat, Method::Tent, Method::Cotta].map(fast);
+    let remembering =
+        [(Thresholding::Iast, Answer::Teacher), (Thresholding::Glc, Answer::Labels)].map(|(kind, answer)| Settings {
+            thresholding: Some(kind),
+            answer,
+            gate_window: 3,
+            ..fast(Method::HybridIcat)
+        });
+    for settings in methods.into_iter().chain(remembering) {
+        let mut state = None::<Vec<u8>>;
         let mut masks = Vec::new();
         for frame in frames.chunks(1) {
             // The seed of a later run must not matter, and neither must the weights that it starts with.
@@ -34,7 +43,7 @@ fn stopping_after_any_frame_changes_nothing() {
             masks.extend(drive(&mut lockstep, frame).0);
             state = lockstep.save().unwrap();
         }
-        assert!((masks, state.unwrap()) == state_after(&settings, 7, &frames), "{method}");
+        assert!((masks, state.unwrap()) == state_after(&settings, 7, &frames), "{settings:?}");
     }
 }
 
@@ -48,7 +57,7 @@ fn the_seed_decides_what_is_learnt() {
 #[test]
 fn every_setting_switches_something_on_its_own() {
     let (base, frames) = (fast(Method::HybridIcat), frames());
-    let changes: [fn(&mut Settings); 32] = [
+    let changes: [fn(&mut Settings); 39] = [
         |_| (),
         |s| s.lr *= 2.0,
         |s| s.loss = Loss::Entropy,
@@ -72,12 +81,19 @@ fn every_setting_switches_something_on_its_own() {
         |s| (s.icat, s.threshold) = (false, 0.4),
         |s| s.tau0 = 0.6,
         |s| (s.beta, s.alpha) = (0.0, 0.9),
+        |s| s.thresholding = Some(Thresholding::Iast),
+        |s| (s.thresholding, s.beta) = (Some(Thresholding::Glc), 0.0),
+        |s| s.thresholding = Some(Thresholding::Cba),
         |s| s.icwl = false,
+        |s| s.icwl_views = false,
+        |s| s.sigma = 0.0,
         |s| s.power = 1.0,
         |s| s.presence = Presence::Confidence,
         |s| s.mima = false,
         |s| s.mask_ratio = 0.3,
         |s| s.rec_weight = 2.0,
+        |s| s.gate_window = 3,
+        |s| s.gate_margin = 2.0,
         |s| s.gate = Gate::Full,
         |s| s.gate = Gate::Adapter,
         |s| (s.gate, s.adapters) = (Gate::Full, Some(false)),

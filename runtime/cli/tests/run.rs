@@ -64,6 +64,24 @@ fn stopping_and_resuming_gives_the_same_masks() {
 }
 
 #[test]
+fn a_periodic_reset_starts_afresh_on_its_frame_whatever_stops_come_between() {
+    for method in ["tent", "hybrid-icat --set adapt.thresholding=iast", "acclimate"] {
+        let w = Workshop::new();
+        let run = |folder: &str, numbers, options: &str| {
+            w.images(folder, numbers);
+            w.succeed(&format!("run {folder} --model model --method {method} --masks {folder}-masks {options} {FAST}"));
+            w.contents(&format!("{folder}-masks"))
+        };
+        let (fresh, options) = ([run("a", 0..4, ""), run("b", 4..8, "")].concat(), "--set adapt.reset=4 --state state");
+        assert!(
+            [run("c", 0..3, options), run("d", 3..5, options), run("e", 5..8, options)].concat() == fresh,
+            "{method}"
+        );
+        assert!(run("whole", 0..8, "") != fresh, "{method} learnt nothing");
+    }
+}
+
+#[test]
 fn masks_depend_on_the_seed_and_come_before_learning() {
     let w = Workshop::new();
     w.images("frames", 0..8);

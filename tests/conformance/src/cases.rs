@@ -183,8 +183,11 @@ fn judged(c: &mut Case, pixels: usize, classes: usize) -> [Tensor; 2] {
 fn thresholds(c: &mut Case) {
     let (pixels, present) = (c.between(1, 3000), c.between(1, 20));
     let inputs = judged(c, pixels, present);
-    let y = c.g.op(Op::Thresholds(ThresholdRule { classes: present + 1, tau0: 0.99, alpha: 0.2, beta: 0.5 }), &inputs);
-    c.expect(y);
+    for (alpha, gamma) in [(0.2, None), (0.05, Some(2))] {
+        let rule = ThresholdRule { classes: present + 1, tau0: 0.99, alpha, beta: 0.5, gamma };
+        let y = c.g.op(Op::Thresholds(rule), &inputs);
+        c.expect(y);
+    }
 }
 
 fn blend(c: &mut Case) {
@@ -225,7 +228,8 @@ fn many_classes(c: &mut Case) {
     let (to, classes) = (size(c, 4, 20), c.between(100, 255));
     let (x, resampling) = logits(c, to, classes);
     let judged = c.g.apply::<2>(Op::Confidence(resampling), &[x]);
-    let thresholds = c.g.op(Op::Thresholds(ThresholdRule { classes, tau0: 0.9, alpha: 0.5, beta: 0.5 }), &judged);
+    let thresholds =
+        c.g.op(Op::Thresholds(ThresholdRule { classes, tau0: 0.9, alpha: 0.5, beta: 0.5, gamma: None }), &judged);
     let blend = Op::Blend { views: vec![resampling], labels: Labels::Hard, presence: Presence::Mass };
     let [target, totals, _] = c.g.apply(blend, &[judged[0], judged[1], thresholds, x]);
     [thresholds, target, totals].into_iter().for_each(|y| c.expect(y));

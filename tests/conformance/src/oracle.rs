@@ -172,8 +172,10 @@ fn evaluate(op: &Op, x: &[&Matrix], old: &[&Matrix]) -> Vec<Matrix> {
             let pixels = (0..x[0].rows).filter(|&row| x[0].at(row, 0) == class as f64);
             let mut ranked: Vec<f64> = pixels.map(|row| x[1].at(row, 0)).collect();
             ranked.sort_by(|a, b| b.total_cmp(a));
-            let phi = ranked.get((rule.alpha * rule.tau0 * ranked.len() as f64) as usize).unwrap_or(&rule.tau0);
-            rule.beta * rule.tau0 + (1.0 - rule.beta) * phi
+            let (tau, origin) = rule.gamma.map_or((rule.tau0, 0.0), |_| (rule.tau0 + old[0].at(0, class), rule.tau0));
+            let share = rule.alpha * tau.powi(rule.gamma.unwrap_or(1).into());
+            let phi = ranked.get((share * ranked.len() as f64) as usize).unwrap_or(&tau);
+            rule.beta * tau + (1.0 - rule.beta) * phi - origin
         }),
         Op::Blend { ref views, labels, presence } => return blend(views, labels, presence, x),
         Op::CrossEntropy(resampling) => {

@@ -2,7 +2,7 @@
 
 use std::{error::Error, fs, num::NonZeroU8, sync::Arc};
 
-use acclimate_adapt::{Gate, Learner, Lockstep, Method, Settings, Step, Update, Views, distance};
+use acclimate_adapt::{Answer, Gate, Learner, Lockstep, Method, Settings, Step, Thresholding, Update, Views, distance};
 use acclimate_conformance::HALF_TOLERANCE;
 use acclimate_cuda::Precision;
 use acclimate_graph::{Buffer, Engine, Labels, Size};
@@ -25,7 +25,7 @@ struct Trial {
     frames: usize,
 }
 
-fn trials() -> [Trial; 9] {
+fn trials() -> [Trial; 12] {
     let fast = |method: Method| Settings {
         lr: 3e-4,
         ema: 0.8,
@@ -36,6 +36,16 @@ fn trials() -> [Trial; 9] {
     };
     let small = |name, settings, frames| Trial { name, variant: None, settings, frames };
     let soft = Settings { labels: Labels::Soft, gate: Gate::Adapter, views: Views::Mirror, ..fast(Method::Hybrid) };
+    // They show in the mask, and no gradient of a block is needed to see that.
+    let choosing = |kind| Settings {
+        thresholding: Some(kind),
+        answer: Answer::Labels,
+        beta: 0.0,
+        mima: false,
+        gate: Gate::Adapter,
+        icwl_views: false,
+        ..fast(Method::HybridIcat)
+    };
     [
         small("frozen", None, 2),
         small("hybrid-icat", Some(fast(Method::HybridIcat)), 3),
@@ -44,6 +54,9 @@ fn trials() -> [Trial; 9] {
         small("restore", Some(Settings { views: Views::None, ..fast(Method::Cotta) }), 2),
         small("acclimate", Some(Settings { shift: 0.0, gate: Gate::Full, ..fast(Method::Acclimate) }), 2),
         small("cotica", Some(fast(Method::Cotica)), 2),
+        small("iast", Some(choosing(Thresholding::Iast)), 1),
+        small("glc", Some(choosing(Thresholding::Glc)), 1),
+        small("cba", Some(choosing(Thresholding::Cba)), 1),
         Trial { name: "B0 frozen", variant: Some(Variant::B0), settings: None, frames: 1 },
         Trial { name: "B0 hybrid", variant: Some(Variant::B0), settings: Some(fast(Method::Hybrid)), frames: 1 },
     ]

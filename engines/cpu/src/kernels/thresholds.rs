@@ -18,7 +18,7 @@ struct Thresholds(ThresholdRule);
 impl Kernel for Thresholds {
     #[inline(always)]
     fn run<S: Simd>(&self, _: S, mut tile: Tile<'_>) {
-        let ThresholdRule { tau0, alpha, beta, .. } = self.0;
+        let ThresholdRule { tau0, alpha, beta, gamma, .. } = self.0;
         // Probabilities are not negative, so their bits order as they do.
         let (classes, probabilities): (&[u8], &[u32]) = (tile.input(0), tile.input(1));
         let grouped = tile.borrow::<u32>(classes.len());
@@ -37,14 +37,16 @@ impl Kernel for Thresholds {
         let mut start = 0;
         for (threshold, end) in tile.output::<f32>(0).iter_mut().zip(ends) {
             let group = &mut grouped[std::mem::replace(&mut start, end)..end];
+            let (tau, origin) = if gamma.is_some() { (tau0 + f64::from(*threshold), tau0) } else { (tau0, 0.0) };
+            let share = (0..gamma.unwrap_or(1)).fold(alpha, |share, _| share * tau);
             let phi = match group.len() {
-                0 => tau0,
+                0 => tau,
                 count => {
-                    let rank = ((alpha * tau0 * count as f64) as usize).min(count - 1);
+                    let rank = ((share * count as f64) as usize).min(count - 1);
                     f64::from(f32::from_bits(*group.select_nth_unstable(count - 1 - rank).1))
                 }
             };
-            *threshold = (beta * tau0 + (1.0 - beta) * phi) as f32;
+            *threshold = (beta * tau + (1.0 - beta) * phi - origin) as f32;
         }
     }
 }

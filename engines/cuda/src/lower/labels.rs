@@ -25,7 +25,8 @@ impl Lowering<'_> {
         self.spread(kernel("labels.cuh", format!("{name}<{classes}>")), resampling.to.area(), args);
     }
 
-    pub(super) fn thresholds(&mut self, node: &Node, ThresholdRule { classes, tau0, alpha, beta }: ThresholdRule) {
+    pub(super) fn thresholds(&mut self, node: &Node, rule: ThresholdRule) {
+        let ThresholdRule { classes, tau0, alpha, beta, gamma } = rule;
         let (class, probability) = (self.widest(node.inputs[0]), self.exactly(node.inputs[1], Type::F32));
         // Both hold integers, whose zero is the float's.
         let both = self.temporary(classes * (DIGITS + 2), Type::F32);
@@ -44,7 +45,8 @@ impl Lowering<'_> {
             self.launch(kernel("thresholds.cuh", format!("count_digits<{group}>")), grid, THREADS, args);
             let rule = Arg::Struct([tau0, alpha, beta].map(Double).into());
             let args = vec![Write(histograms), Write(searches), Write(result), rule, Int(shift)];
-            self.launch(kernel("thresholds.cuh", "choose_digit".into()), [classes, 1, 1], DIGITS, args);
+            let name = format!("choose_digit<{}, {}>", gamma.is_some(), gamma.unwrap_or(1));
+            self.launch(kernel("thresholds.cuh", name), [classes, 1, 1], DIGITS, args);
         }
     }
 

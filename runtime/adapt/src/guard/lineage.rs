@@ -264,6 +264,12 @@ impl Lineage {
         (self.served, self.trial, self.counts.unexamined) = (self.good.clone().into(), None, false);
     }
 
+    /// Makes `first` the only generation. The count of failures goes on.
+    pub fn start_over(&mut self, first: Generation) {
+        self.good = first;
+        self.return_to_good();
+    }
+
     /// Returns to the last good generation. Says why adapting must end, if this was one failure too many.
     pub fn roll_back(&mut self, setback: Setback) -> Option<String> {
         self.return_to_good();

@@ -2,7 +2,7 @@
 
 pub mod layers;
 
-use acclimate_adapt::{Answer, Method, Recipe, Rules, Settings, Views};
+use acclimate_adapt::{Answer, Method, Recipe, Rules, Settings, Thresholding, Views};
 use acclimate_store::DEFAULT_BUDGET;
 pub use layers::Layers;
 use layers::{check_keys, keys_of, take};
@@ -86,8 +86,10 @@ impl Config {
                 "drill.fault=hang needs --pace realtime; in lockstep, frames wait for the learner".into(),
             ));
         }
-        if adapt.icat && adapt.views == Views::None && (!adapt.anchor || adapt.answer == Answer::Labels) {
-            log::warn!("adapt.icat has no second opinion to choose while adapt.views is none");
+        let chooses = adapt.thresholding() != Thresholding::Fixed;
+        if chooses && adapt.views == Views::None && (!adapt.anchor || adapt.answer == Answer::Labels) {
+            let key = if adapt.thresholding.is_some() { "thresholding" } else { "icat" };
+            log::warn!("adapt.{key} has no second opinion to choose while adapt.views is none");
         }
         Ok(Self { adapt: preset.map(|_| adapt), guard, state, cuda, train, drill })
     }

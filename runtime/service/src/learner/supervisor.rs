@@ -60,10 +60,10 @@ impl Supervisor {
         Ok(())
     }
 
-    /// Tells a learner that has had no lesson yet what to go on from.
+    /// Tells the learner what to go on from, once it has ended any update that it is in. No older lesson follows.
     pub fn resume(&self, start: Start) {
         if let Some(link) = &self.link {
-            link.post(|outbox| outbox.start = Some(start));
+            link.post(|outbox| (outbox.start, outbox.lesson) = (Some(start), None));
         }
     }
 

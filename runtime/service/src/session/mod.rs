@@ -4,6 +4,7 @@ mod clock;
 mod handover;
 mod journal;
 mod operate;
+mod period;
 mod saving;
 mod team;
 mod warden;
@@ -304,6 +305,7 @@ impl Session {
             while let Some(news) = team.supervisor().filter(|_| is_heard).and_then(|supervisor| supervisor.news()) {
                 warden.take_news(team, news)?;
             }
+            warden.count_period(team)?;
             team.anticipate()?;
         }
         self.clock.end_frame();

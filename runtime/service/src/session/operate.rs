@@ -68,7 +68,7 @@ impl Session {
     /// Starts again from the factory model, lifts any latch, and sets what was saved aside.
     pub fn reset(&mut self) -> Result<(), Error> {
         let warden = self.warden.as_mut().ok_or_else(unlearning)?;
-        warden.reset_at = warden.updates;
+        (warden.reset_at, warden.period.age) = (warden.updates, 0);
         let first = Generation::factory(self.rig.team.server.job(), &self.rig.factory, self.seed);
         (warden.lineage, warden.latch, warden.failure) = (Lineage::new(&warden.rules, first), None, None);
         let good = warden.put_back(&mut self.rig.team)?;

@@ -7,6 +7,7 @@ use acclimate_models::Parameter;
 use acclimate_store::{Checkpoint, Ring};
 
 use super::{
+    period::Period,
     team::{Learning, Team},
     warden::Warden,
 };
@@ -23,6 +24,7 @@ impl Warden {
         let mut warden = Self {
             rules: config.guard.clone(),
             statistics: first.notes.statistics().to_vec(),
+            period: Period::new(team.server.job(), first.clone()),
             lineage: Lineage::new(&config.guard, first),
             journal: Default::default(),
             updates: 0,
@@ -109,6 +111,7 @@ impl Warden {
             }
             team.put_back(lineage.served(), &statistics)?;
             (self.lineage, self.statistics, self.updates) = (lineage, statistics, *generation);
+            self.period.age = payload.since_reset();
             Ok(())
         });
         match taken {
@@ -174,6 +177,7 @@ impl Warden {
             }
             whole => Ok(whole),
         });
+        let whole = whole.and_then(|whole| whole.map(|whole| self.period.record(whole)).transpose());
         let (whole, learnt) = match whole {
             Ok(whole) => (whole, self.failure.take().map_or(Ok(()), Err)),
             Err(error) => (None, Err(error)),

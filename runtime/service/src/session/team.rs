@@ -181,6 +181,13 @@ impl Team {
         }
     }
 
+    /// The same for a learner that is sound, whose process may therefore stay.
+    pub fn start_over(&mut self, generation: &Generation) -> Result<(), Error> {
+        let Some(supervisor) = self.supervisor() else { return self.restart(generation) };
+        supervisor.resume(Start::Generation(generation.clone()));
+        Ok(())
+    }
+
     /// Ends a learner's process. One in this process stays, as its teacher may be what is served.
     pub fn stop(&mut self) {
         if let Learning::Apart(supervisor) = &mut self.learning {

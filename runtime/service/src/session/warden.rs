@@ -11,6 +11,7 @@ use acclimate_graph::Size;
 use super::{
     Inhibit,
     journal::{Entry, Event, Journal},
+    period::Period,
     team::{Learning, Team},
 };
 use crate::{Error, learner::News};
@@ -26,6 +27,7 @@ pub struct Warden {
     pub updates: u64,
     /// What `updates` was when the weights were last set to the factory's.
     pub reset_at: u64,
+    pub period: Period,
     /// As of the last fit frame.
     pub statistics: Vec<f32>,
     /// Whether the last frame was served with what was learnt.
@@ -124,7 +126,8 @@ impl Warden {
             News::Ready | News::Saving => {}
             News::Saved(payload) => return Ok(Some(payload)),
             News::Learnt { frame, outcome, teacher } => {
-                self.hear(team, frame, *outcome, teacher.filter(|_| self.inhibit == Inhibit::None))?
+                let is_wanted = self.inhibit == Inhibit::None && frame >= self.period.began;
+                self.hear(team, frame, *outcome, teacher.filter(|_| is_wanted))?
             }
             News::Diverged if self.rules.enabled => self.reject(team, Verdict::not_finite())?,
             News::Diverged => self.give_up(team, AdaptError::Diverged.into()),

@@ -58,6 +58,35 @@ fn serving_goes_on_while_the_learner_is_stuck_and_a_late_update_counts_for_its_o
 }
 
 #[test]
+fn a_periodic_reset_comes_on_its_frame_and_an_update_from_before_it_is_never_served() {
+    const PERIOD: u64 = 8;
+    let (gate, stuck) = (Arc::new(Mutex::new(())), Arc::new(AtomicBool::new(false)));
+    let (theirs, flag) = (gate.clone(), stuck.clone());
+    let device = Device::hooked(move |written| {
+        if written.contains(&"student") && theirs.try_lock().is_err() {
+            flag.store(true, SeqCst);
+            drop(theirs.lock());
+        }
+        Ok(())
+    });
+    let feed = |drive: &mut Drive<'_>| {
+        let factory = take(drive)?;
+        take_until(drive, |drive| drive.session.last.generation > 0)?;
+        let held = gate.lock();
+        take_until(drive, |drive| stuck.load(SeqCst) && drive.session.frames().is_multiple_of(PERIOD))?;
+        assert!(take(drive)? == factory && drive.session.last.generation == 0);
+        let before = drive.session.generation().end;
+        drop(held);
+        take_until(drive, |drive| drive.session.last.generation > 0)?;
+        assert!(drive.session.last.generation > before + 1);
+        Ok(())
+    };
+    let mut options = options(Method::Hybrid, realtime());
+    options.layers.set(&format!("adapt.reset={PERIOD}")).unwrap();
+    assert_eq!(drive(&device, &options, None, feed).unwrap().guard.restarts, 0);
+}
+
+#[test]
 fn a_learner_whose_device_fails_costs_no_mask_and_goes_on_from_its_last_weights() {
     for (slot, panics) in [("losses", false), ("student", false), ("losses", true)] {
         let armed = Arc::new(AtomicBool::new(false));
