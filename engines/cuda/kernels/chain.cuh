@@ -104,6 +104,11 @@ template <int N, int COLS, class T> DEVICE Vec<N> resize_grad(const T* dy, const
     return sum;
 }
 
+// Zeros, if `x` has no such row.
+template <int N, int COLS, class T> DEVICE Vec<N> take_row(const T* x, int rows, int row, int col) {
+    return row < 0 || row >= rows ? splat<N>(0.f) : load<N>(x + row * COLS + col);
+}
+
 // A convolution's window over a map, and the grid of its positions.
 template <int SIDE, int STRIDE, int PADDING, int CHANNELS> struct Window {
     Size map, grid;

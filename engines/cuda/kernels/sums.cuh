@@ -52,3 +52,13 @@ __global__ void __launch_bounds__(THREADS) row_sums(const X* x, float* sums, con
     sum = group_sum<WARP>(sum);
     if (row < rows && lane == 0) sums[row] = sum;
 }
+
+template <class X>
+__global__ void __launch_bounds__(THREADS) row_maxima(const X* x, float* maxima, const int rows, const int cols) {
+    const int row = thread_index() / WARP, lane = threadIdx.x % WARP;
+    float highest = -3e38f;
+    for (int col = lane; row < rows && col < cols; col += WARP) highest = fmaxf(highest, widen(x[row * cols + col]));
+    for (int apart = WARP / 2; apart > 0; apart /= 2)
+        highest = fmaxf(highest, __shfl_xor_sync(ALL_LANES, highest, apart));
+    if (row < rows && lane == 0) maxima[row] = highest;
+}

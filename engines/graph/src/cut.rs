@@ -22,7 +22,7 @@ impl Op {
         match self {
             Binary(function) => matches!(function, self::Binary::Add | self::Binary::Mul),
             Depthwise { flipped, .. } => !flipped,
-            Fill { .. } | Copy | Normalise { .. } | Unary(_) | ColumnSums | RowSums | MatMul(_) => true,
+            Fill { .. } | Copy | Normalise { .. } | Unary(_) | ColumnSums | RowSums | Rows { .. } | MatMul(_) => true,
             LayerNorm { .. } | Patches(_) | Attention { .. } | Resize(_) | Follow { .. } => true,
             _ => false,
         }

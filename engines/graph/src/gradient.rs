@@ -9,7 +9,7 @@ impl Graph {
         assert_eq!(self.shape(loss), Shape::new(1, 1), "a loss is one number");
         let mut varies = vec![false; self.values.len()];
         parameters.iter().for_each(|x| varies[x.0] = true);
-        for node in &self.nodes {
+        for node in self.nodes.iter().filter(|node| node.op != Op::RowMaxima) {
             // Later outputs are by-products, such as a loss's normaliser, and count as constants.
             varies[node.outputs[0].0] |= node.inputs.iter().any(|x| varies[x.0]);
         }
@@ -49,6 +49,11 @@ impl Graph {
                 let product = self.mul(dy, x[1 - position]);
                 self.sum_to(product, x[position])
             }
+            (Op::RowSums, _) => {
+                let ones = self.op(Op::Fill { value: 1.0, cols: self.shape(x[0]).cols }, &[]);
+                self.matmul(dy, ones)
+            }
+            (&Op::Rows { from, .. }, _) => self.rows(dy, -from, self.shape(x[0]).rows),
             (Op::MatMul(Transposed::Neither), 0) => self.op(Op::MatMul(Transposed::Right), &[dy, x[1]]),
             (Op::MatMul(Transposed::Neither), 1) => self.op(Op::MatMul(Transposed::Left), &[x[0], dy]),
             (Op::MatMul(_) | Op::LayerNorm { .. } | Op::Depthwise { .. }, 2) => self.sum_to(dy, x[2]),

@@ -20,6 +20,10 @@ pub enum Op {
     ColumnSums,
     /// `[x] -> rows×1`: the sum of the columns.
     RowSums,
+    /// `[x] -> rows×1`: the highest of the columns. Gradients take it for a constant, as a softmax may.
+    RowMaxima,
+    /// `[x] -> count×cols`: the rows of `x` that start at `from`, and zeros wherever it has none.
+    Rows { from: isize, count: usize },
     /// `[a, b, bias?] -> a·b + bias`.
     MatMul(Transposed),
     /// `[x, gain, bias] -> y`: each row to zero mean and unit variance, then scaled and shifted.
@@ -184,7 +188,8 @@ impl Op {
             (Self::Copy | Self::Unary(_) | Self::Follow { .. }, &[x]) => vec![x],
             (Self::Binary(_), &[a, b]) if [1, a.rows].contains(&b.rows) && [1, a.cols].contains(&b.cols) => vec![a],
             (Self::ColumnSums, &[x]) => vec![row(x)],
-            (Self::RowSums, &[x]) => vec![floats(x.rows, 1)],
+            (Self::RowSums | Self::RowMaxima, &[x]) => vec![floats(x.rows, 1)],
+            (Self::Rows { count, .. }, &[x]) => vec![floats(*count, x.cols)],
             (Self::MatMul(transposed), &[a, b, ref bias @ ..]) => {
                 let (rows, depth) = if *transposed == Transposed::Left { (a.cols, a.rows) } else { (a.rows, a.cols) };
                 let (inner, cols) = if *transposed == Transposed::Right { (b.cols, b.rows) } else { (b.rows, b.cols) };

@@ -68,6 +68,21 @@ impl Graph {
         self.affine(sums, 1.0 / self.shape(x).cols as f32, 0.0)
     }
 
+    /// `count` rows of `x`, starting at `from`, with zeros wherever it has none.
+    pub fn rows(&mut self, x: Tensor, from: isize, count: usize) -> Tensor {
+        if (from, count) == (0, self.shape(x).rows) { x } else { self.op(Op::Rows { from, count }, &[x]) }
+    }
+
+    /// The logarithm of each row's softmax.
+    pub fn log_softmax(&mut self, x: Tensor) -> Tensor {
+        let highest = self.op(Op::RowMaxima, &[x]);
+        let lowered = self.sub(x, highest);
+        let powers = self.exp(lowered);
+        let sums = self.op(Op::RowSums, &[powers]);
+        let levels = self.log(sums);
+        self.sub(lowered, levels)
+    }
+
     pub fn matmul(&mut self, a: Tensor, b: Tensor) -> Tensor {
         self.op(Op::MatMul(Transposed::Neither), &[a, b])
     }

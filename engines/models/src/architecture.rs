@@ -3,18 +3,19 @@
 use serde_json::Value;
 
 use crate::{
-    Extras, Parameter,
+    Extras, Input, Parameter,
     checkpoint::{Stored, Tensors},
     layers::Scope,
     network::Layers,
     parameters::Values,
-    segformer,
+    segformer, vit,
 };
 
 /// A kind of network with its shape, but for its classes.
 #[derive(Clone, Debug)]
 pub(crate) enum Architecture {
     Segformer(segformer::Shape),
+    Vit(vit::Shape),
 }
 
 /// What follows from a shape alone. Parameters have one name each, whatever a file calls them.
@@ -22,9 +23,19 @@ pub(crate) trait Design {
     /// Says why the network cannot be built, if so.
     fn check(&self) -> Result<(), String>;
 
-    /// Masks are bytes, and labels keep 255 for "ignore".
+    /// Whether it gives a whole frame one class, rather than each pixel.
+    fn classifies(&self) -> bool {
+        false
+    }
+
+    /// Masks are bytes, and labels keep 255 for "ignore". A classifier has room for ImageNet-21k.
     fn most_classes(&self) -> usize {
-        255
+        if self.classifies() { 1 << 15 } else { 255 }
+    }
+
+    /// What `transformers` assumes where `preprocessor_config.json` is silent.
+    fn input(&self) -> Input {
+        Input::default()
     }
 
     /// Its `config.json`, but for the classes.
@@ -48,13 +59,14 @@ pub(crate) trait Design {
 }
 
 /// The names that [`Variant`] takes.
-const VARIANTS: [(&str, Variant); 6] = [
+const VARIANTS: [(&str, Variant); 7] = [
     ("b0", Variant::B0),
     ("b1", Variant::B1),
     ("b2", Variant::B2),
     ("b3", Variant::B3),
     ("b4", Variant::B4),
     ("b5", Variant::B5),
+    ("vit-b16", Variant::VitB16),
 ];
 
 /// The published shapes.
@@ -66,6 +78,7 @@ pub enum Variant {
     B3,
     B4,
     B5,
+    VitB16,
 }
 
 impl std::str::FromStr for Variant {
@@ -80,6 +93,7 @@ impl Architecture {
     pub fn design(&self) -> &dyn Design {
         match self {
             Self::Segformer(shape) => shape,
+            Self::Vit(shape) => shape,
         }
     }
 
@@ -92,6 +106,7 @@ impl Architecture {
             Variant::B3 => segformer(3),
             Variant::B4 => segformer(4),
             Variant::B5 => segformer(5),
+            Variant::VitB16 => Self::Vit(vit::Shape::default()),
         }
     }
 
@@ -99,19 +114,22 @@ impl Architecture {
     pub fn described(model_type: Option<&str>, file: &Value) -> Result<Self, String> {
         match model_type {
             None | Some("segformer") => parse(file).map(Self::Segformer),
-            Some(other) => Err(format!("model_type is `{other}`, but only segformer is known")),
+            Some("vit") => parse(file).map(Self::Vit),
+            Some(other) => Err(format!("model_type is `{other}`, but only segformer and vit are known")),
         }
     }
 
     /// Whether this class of `transformers` has no head that can serve.
     pub fn is_encoder(class: &str) -> bool {
-        matches!(class, "SegformerForImageClassification" | "SegformerModel")
+        matches!(class, "SegformerForImageClassification" | "SegformerModel" | "ViTModel" | "ViTForMaskedImageModeling")
     }
 
     /// Gives a file's tensors, sorted by name, our names. They tell the shape, unless that is `described`.
     pub fn read(stored: Vec<Stored<'_>>, described: Option<Self>) -> Result<(Self, Tensors<'_>), String> {
         match described {
             Some(Self::Segformer(shape)) => segformer::read(stored, Some(shape)),
+            Some(Self::Vit(shape)) => vit::read(stored, Some(shape)),
+            None if vit::is_in(&stored) => vit::read(stored, None),
             None => segformer::read(stored, None),
         }
     }

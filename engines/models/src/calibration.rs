@@ -18,7 +18,7 @@ const ASSUMED_DIVERGENCE: f32 = 0.055;
 /// A place in a network where activations are measured and corrected. Stages count from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Site {
-    /// After the norm of a stage's patch embedding.
+    /// After a stage's patch embedding, and its norm if it has one.
     Embedding(usize),
     /// After a stage's last norm.
     Output(usize),

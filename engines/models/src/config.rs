@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use acclimate_graph::Size;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    Variant,
+    Input, Variant,
     architecture::{Architecture, Design, parse, require},
 };
 
@@ -56,6 +57,16 @@ impl Config {
     /// The same classes, on another shape.
     pub(crate) fn with_architecture(self, architecture: Architecture) -> Self {
         Self { architecture, ..self }
+    }
+
+    /// Whether it gives a whole frame one class, rather than each pixel.
+    pub fn classifies(&self) -> bool {
+        self.design().classifies()
+    }
+
+    /// For a model that starts from random weights.
+    pub fn first_input(&self) -> Input {
+        if self.classifies() { self.design().input() } else { Input::sized(Size::new(320, 240)) }
     }
 
     pub fn classes(&self) -> usize {

@@ -67,6 +67,11 @@ impl Input {
         Self::default().with_size(size)
     }
 
+    /// From −1 to 1.
+    pub(crate) fn centred(size: Size) -> Self {
+        Self { image_mean: PerChannel::Same(0.5), image_std: PerChannel::Same(0.5), ..Self::sized(size) }
+    }
+
     pub fn with_size(self, Size { width, height }: Size) -> Self {
         Self { size: InputSize::Sides(Sides { width, height }), ..self }
     }

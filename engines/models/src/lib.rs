@@ -1,4 +1,4 @@
-//! Segmentation networks as graph builders, and reading and writing their checkpoints.
+//! Networks as graph builders, and reading and writing their checkpoints.
 
 mod architecture;
 mod batch_norm;
@@ -6,12 +6,15 @@ mod calibration;
 mod canary;
 mod checkpoint;
 mod config;
+mod fold;
 mod input;
 mod layers;
 mod model;
 mod network;
 mod parameters;
 mod segformer;
+mod transformer;
+mod vit;
 
 pub use architecture::Variant;
 pub use calibration::{Calibration, Moments, Site, Usual};

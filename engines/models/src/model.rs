@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use acclimate_graph::Size;
 use twox_hash::XxHash3_64;
 
 use crate::{
@@ -24,9 +23,10 @@ impl Model {
         Checkpoint::open(path)?.model(extras, seed)
     }
 
-    /// Random weights in a published shape, for Cityscapes' 19 classes at 320×240.
+    /// Random weights in a published shape, for Cityscapes' 19 classes at 320×240, or for ImageNet's 1,000.
     pub fn random(variant: Variant, extras: Extras, seed: u64) -> Self {
-        let network = Network::new(Config::published(variant, 19), Input::sized(Size::new(320, 240)), extras);
+        let config = Config::published(variant, if variant == Variant::VitB16 { 1000 } else { 19 });
+        let network = Network::new(config.clone(), config.first_input(), extras);
         Self::fill(network, seed, |_| None).expect("only reading can fail")
     }
 

@@ -37,6 +37,11 @@ pub(crate) trait Layers: Send + Sync {
     fn sites(&self) -> Vec<(Site, usize)>;
     /// Each with the site that follows it, in the order of the pass.
     fn batch_norms(&self) -> Vec<(Site, BatchNorm)>;
+    /// What training saw at [`Site::Head`], if a batch norm there remembers it.
+    fn assumed(&self, network: &Network, weights: &[f32]) -> Option<(Site, Usual)> {
+        let (site, norm) = self.batch_norms().into_iter().find(|(site, _)| *site == Site::Head)?;
+        Some((site, norm.usual(&network.parameters, weights)))
+    }
     /// The name of the norm.
     fn norm_at(&self, site: Site) -> String;
     fn is_norm(&self, name: &str) -> bool;
@@ -83,10 +88,9 @@ impl Network {
         self.layers.batch_norms().into_iter().map(|(site, norm)| (site, norm.channels)).collect()
     }
 
-    /// What training saw at [`Site::Head`], if a batch norm there remembers it.
-    pub fn usual_at_head(&self, weights: &[f32]) -> Option<Usual> {
-        let (_, norm) = self.layers.batch_norms().into_iter().find(|(site, _)| *site == Site::Head)?;
-        Some(norm.usual(&self.parameters, weights))
+    /// A site, with what is usual there as far as the weights alone tell.
+    pub fn assumed(&self, weights: &[f32]) -> Option<(Site, Usual)> {
+        self.layers.assumed(self, weights)
     }
 
     /// Makes the stored statistics of the [`batch_norms`](Self::batch_norms) true, given the moments `seen` after
@@ -97,7 +101,7 @@ impl Network {
         }
     }
 
-    /// The gain and the bias of the norm whose output is at `site`.
+    /// The gain and the bias of the norm, or the weights and the bias of the layer, whose output is at `site`.
     pub fn norm_at(&self, site: Site) -> [&Parameter; 2] {
         ["weight", "bias"].map(|part| {
             let name = format!("{}.{part}", self.layers.norm_at(site));

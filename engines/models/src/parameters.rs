@@ -70,15 +70,23 @@ impl Parameter {
         self.dims.iter().product()
     }
 
+    /// Whether it is a batch of one, of tokens. Those are rows already.
+    fn is_tokens(&self) -> bool {
+        matches!(self.dims[..], [1, _, _])
+    }
+
     /// The offset and shape of one part: a column per output, and a row per window position and input.
     fn part(&self, part: usize) -> (usize, Shape) {
-        let cols = self.dims.first().copied().unwrap_or(1);
+        let cols = self.dims.get(if self.is_tokens() { 2 } else { 0 }).copied().unwrap_or(1);
         let shape = Shape::new(self.elements() / cols / self.parts, cols);
         (self.offset + part * shape.elements(), shape)
     }
 
     /// Calls `visit` with each element's index in PyTorch's order, and its index within [`range`](Self::range).
     fn pair_up(&self, mut visit: impl FnMut(usize, usize)) {
+        if self.is_tokens() {
+            return (0..self.elements()).for_each(|at| visit(at, at));
+        }
         let dim = |axis: usize| self.dims.get(axis).copied().unwrap_or(1);
         let (outputs, inputs, window) = (dim(0), dim(1), dim(2) * dim(3));
         // A cache line of outputs at a time, as one side or the other is always walked across its rows.

@@ -81,7 +81,7 @@ fn a_configuration_that_does_not_fit_is_named() {
         ("strides", json!([4, 0, 2, 2]), "strides is [4, 0, 2, 2]"),
         ("sr_ratios", json!([8, 4]), "sr_ratios has 2 entries"),
         ("num_attention_heads", json!([3, 2, 2, 1]), "does not divide"),
-        ("model_type", json!("vit"), "`vit`"),
+        ("model_type", json!("swin"), "`swin`"),
         ("depths", json!("deep"), "config.json: invalid type"),
     ] {
         let folder = copy_of_fixture();

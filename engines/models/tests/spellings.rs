@@ -8,6 +8,7 @@ use acclimate_models::{Calibration, Checkpoint, Model, Variant};
 use common::*;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use safetensors::{Dtype, SafeTensors, tensor::TensorView};
 use serde_json::json;
 
 #[test]
@@ -24,6 +25,53 @@ fn every_spelling_gives_the_same_weights_and_its_own_logits() {
             assert!(off < 1e-4, "{name}");
         }
     }
+}
+
+#[test]
+fn a_vision_transformer_opens_in_every_spelling() {
+    let shape = json!({
+        "model_type": "vit", "hidden_size": 192, "num_attention_heads": 3, "num_hidden_layers": 1, "intermediate_size": 8,
+        "patch_size": 4, "image_size": 8, "layer_norm_eps": 1e-6, "num_labels": 300,
+    });
+    let described = folder(&[("config.json", shape.to_string())]);
+    let (model, _) = Checkpoint::open(described.path()).unwrap().for_training(None, PLAIN, 0).unwrap();
+    let hub = Model::to_files(&model.network, &model.weights).remove(2).1;
+    let respelt = |pairs: &str| {
+        let pairs = || pairs.split_whitespace().map(|pair| pair.split_once('=').unwrap());
+        renamed(&hub, |name| [pairs().fold(name.to_owned(), |name, (ours, theirs)| name.replace(ours, theirs))])
+    };
+    let fifth = respelt(
+        "encoder.layer=layers attention.query=q_proj attention.key=k_proj attention.value=v_proj \
+         attention.output.dense=attention.o_proj intermediate.dense=mlp.fc1 output.dense=mlp.fc2",
+    );
+    let apart = respelt(
+        "vit.encoder.layer=blocks attention.output.dense=attn.proj intermediate.dense=mlp.fc1 output.dense=mlp.fc2 \
+         layernorm_before=norm1 layernorm_after=norm2 vit.layernorm=norm classifier=head vit.embeddings.= \
+         position_embeddings=pos_embed patch_embeddings.projection=patch_embed.proj",
+    );
+    let apart = SafeTensors::deserialize(&apart).unwrap();
+    let fused = [("weight", vec![576, 192]), ("bias", vec![576])].map(|(kind, dims)| {
+        let third = |name| apart.tensor(&format!("blocks.0.attention.attention.{name}.{kind}")).unwrap().data();
+        (format!("blocks.0.attn.qkv.{kind}"), dims, ["query", "key", "value"].map(third).concat())
+    });
+    let fused =
+        fused.iter().map(|(name, dims, data)| (name.clone(), TensorView::new(Dtype::F32, dims.clone(), data).unwrap()));
+    let others = apart.tensors().into_iter().filter(|(name, _)| !name.contains("attention.attention"));
+    let timm = safetensors::serialize(others.chain(fused), None).unwrap();
+
+    for weights in [&hub, &fifth, &timm] {
+        let found = open(folder(&[("model.safetensors", weights)]).path());
+        assert!(found.weights == model.weights && found.network.input.factors() == ([2.0 / 255.0; 3], [-1.0; 3]));
+        let mut config = found.network.config.to_json();
+        assert_eq!(config["layer_norm_eps"], if *weights == timm { 1e-6 } else { 1e-12 });
+        config["layer_norm_eps"] = json!(1e-6);
+        assert_eq!(config, model.network.config.to_json());
+    }
+    let config = json!({"architecture": "vit_tiny", "pretrained_cfg": {"mean": [0, 0, 0], "std": [1, 1, 1]}});
+    let found = open(folder(&[("model.safetensors", timm), ("config.json", config.to_string().into())]).path());
+    assert_eq!(found.network.input.factors(), ([1.0 / 255.0; 3], [0.0; 3]));
+    let headless = renamed(&hub, |name| name.strip_prefix("vit.").map(Into::into));
+    assert_refused(Model::open(folder(&[("model.safetensors", headless)]).path(), PLAIN, 0), "this is an encoder");
 }
 
 /// Stored states name their model by it.
@@ -70,7 +118,7 @@ fn the_weights_are_found_among_other_files() {
 fn what_is_no_whole_segformer_is_refused_by_name() {
     let pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 14894036\n".to_vec();
     let with = |rename: fn(&str) -> Vec<String>| vec![("model.safetensors", renamed(&bytes(HUB), rename))];
-    let vit = json!({"model_type": "vit", "depths": "none"});
+    let swin = json!({"model_type": "swin", "depths": "none"});
     for (files, words) in [
         (vec![], "there are no weights"),
         (vec![("model.onnx", vec![])], "the format of model.onnx is not read"),
@@ -79,7 +127,7 @@ fn what_is_no_whole_segformer_is_refused_by_name() {
         (vec![("pytorch_model.bin", pointer)], "git lfs pull"),
         (vec![("a.pth", b"<html>".to_vec())], "not a whole safetensors or PyTorch file"),
         (vec![("a.pth", bytes("hollow.pth"))], "declares 822083584 values"),
-        (vec![("a.pth", bytes(NVLABS)), ("config.json", config(vit))], "model_type is `vit`"),
+        (vec![("a.pth", bytes(NVLABS)), ("config.json", config(swin))], "model_type is `swin`"),
         (vec![("a.pth", bytes(NVLABS)), ("config.json", config(json!({"depths": [1, 1, 1, 1]})))], "block2.1.attn"),
         (vec![("a.safetensors", bytes("../model/model.safetensors"))], "do not tell its attention heads"),
         (with(|name| vec![format!("vit.{}", name.replace("proj", "projection"))]), "holds no SegFormer"),
@@ -100,7 +148,7 @@ fn a_configuration_alone_tells_what_will_not_do() {
     for (text, words, trains) in [
         (config(json!({})), None, true),
         (encoder, Some("an encoder with no"), true),
-        (config(json!({"model_type": "vit"})), Some("`vit`"), false),
+        (config(json!({"model_type": "swin"})), Some("`swin`"), false),
         (br#"{"architecture": "resnet18"}"#.to_vec(), Some("no model_type"), false),
     ] {
         let folder = folder(&[("config.json", text)]);

@@ -94,6 +94,7 @@ impl Layers<'_> {
                 let (x, axis) = (self.rows(x[0], F32), self.v.w.integers(&[if *op == Op::RowSums { 2 } else { 1 }]));
                 self.v.w.node("ReduceSum", &[&x, &axis], [])
             }
+            Op::Rows { from, count } => self.take_rows(x[0], from, count),
             Op::LayerNorm { epsilon } if self.export.spells_norms => self.spelt_norm(x, epsilon),
             Op::LayerNorm { epsilon } => {
                 let (x, gain, bias) = (self.rows(x[0], F32), self.flat(x[1], F32), self.flat(x[2], F32));
@@ -117,6 +118,20 @@ impl Layers<'_> {
             _ => return Err(EngineError::Failed(format!("{op:?} is no part of a forward pass, and has no ONNX form"))),
         };
         Ok(Form { name, element: F32, layout: rows })
+    }
+
+    fn take_rows(&mut self, x: Tensor, from: isize, count: usize) -> String {
+        let (Shape { rows, cols, .. }, mut name) = (self.v.shape(x), self.rows(x, F32));
+        let (w, end) = (&mut self.v.w, from + count as isize);
+        let [before, after] = [-from, end - rows as isize].map(|lacking| lacking.max(0) as usize);
+        if before + after > 0 {
+            let [above, below] = [before, after]
+                .map(|rows| (rows > 0).then(|| w.floats(F32, &[1, rows, cols], &vec![0.0; rows * cols])));
+            let parts: Vec<&str> = [above.as_deref(), Some(&name), below.as_deref()].into_iter().flatten().collect();
+            name = w.node("Concat", &parts, [Attribute::int("axis", 1)]);
+        }
+        let start = from.max(0) as i32;
+        if before + rows + after > count { w.slice(&name, 1, [start, start + count as i32, 1]) } else { name }
     }
 
     fn spelt_norm(&mut self, x: &[Tensor], epsilon: f32) -> String {

@@ -105,7 +105,7 @@ impl Aligner {
         });
         let (corrected, shift) = self.apply(g, entry, running, x);
         // Light and contrast are mended by the first correction. What is still off after it needs learning.
-        if view == 0 && matches!(site, Site::Output(0) | Site::Head) {
+        if view == 0 && (matches!(site, Site::Output(0) | Site::Head) || self.entries.len() == 1) {
             g.store(shift, STATISTICS.at(SHIFT_AT));
         }
         corrected

@@ -1,6 +1,6 @@
 //! What was learnt, as a model of its own.
 //!
-//! Each of alignment's sites follows a norm, and its correction is a scale and a shift of each channel. So the
+//! Each of alignment's sites follows a norm or a product, and its correction is a scale and a shift of each channel. So the
 //! corrections go into the norms' own gains and biases, where any runtime finds them. A method that aligns needs the
 //! norms as they were and the running statistics instead, so the calibration carries those.
 
@@ -42,8 +42,8 @@ impl Factory {
             for (site, [scale, shift]) in aligner.corrections(&*job.engine, &statistics)? {
                 for (parameter, is_bias) in self.network.norm_at(site).into_iter().zip([false, true]) {
                     let values = &mut weights[parameter.range()];
-                    carried.push((parameter.name.clone(), values.to_vec()));
-                    for (channel, value) in values.iter_mut().enumerate() {
+                    carried.push((parameter.name.clone(), parameter.reorder(values)));
+                    for (channel, value) in (0..scale.len()).cycle().zip(values) {
                         *value = *value * scale[channel] + if is_bias { shift[channel] } else { 0.0 };
                     }
                 }

@@ -5,7 +5,7 @@ use acclimate_graph::{Graph, Labels, Op, Presence, Resampling, Size, Tensor, Thr
 use acclimate_models::{Map, Network};
 
 use crate::{
-    Answer, Judge, Loss, Settings, Thresholding, Views,
+    Answer, Judge, Loss, Settings, Thresholding, Views, classify,
     slots::{SOURCE, TEACHER},
     views::{ViewTap, look},
 };
@@ -28,6 +28,7 @@ pub struct Opinions<'a> {
     judge: Map,
     /// The thresholds, if they have a memory.
     running: Option<Tensor>,
+    classifies: bool,
 }
 
 impl<'a> Opinions<'a> {
@@ -50,11 +51,14 @@ impl<'a> Opinions<'a> {
             views.push(look(g, network, SOURCE, image, (0, small), tap));
         }
         let judge = if settings.judges_by_source() { network.logits(g, SOURCE, image) } else { views[0].0 };
-        Self { settings, views, judge, running }
+        Self { settings, views, judge, running, classifies: network.config.classifies() }
     }
 
     pub fn labels(&self, g: &mut Graph, size: Size, labels: Labels) -> PseudoLabels {
         let (s, plain) = (self.settings, self.views[0].0);
+        if self.classifies {
+            return classify::label(g, &self.views, self.judge, s.threshold, labels);
+        }
         let mut confidence =
             |logits: Map| g.apply::<2>(Op::Confidence(Resampling::new(logits.size, size)), &[logits.tensor]);
         let (taught, judged) = (confidence(plain), confidence(self.judge));

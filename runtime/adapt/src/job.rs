@@ -6,7 +6,7 @@ use acclimate_graph::{Binding, Buffer, Engine, Size};
 use acclimate_models::{Calibration, Model, Network, Site, Usual};
 
 use crate::{
-    Error, Settings, Views,
+    Error, Settings, Thresholding, Views,
     align::Aligner,
     slots::{SOURCE, USUAL},
     thresholds,
@@ -53,10 +53,10 @@ impl Factory {
         Self { weights: Arc::new(weights), ..self.clone() }
     }
 
-    /// What alignment returns to. With no calibration, batch norm's memory of training is all that there is.
+    /// What alignment returns to. With no calibration, there is only what the weights tell.
     pub(crate) fn usual(&self) -> Vec<(Site, Usual)> {
         let Some(calibration) = &self.calibration else {
-            return Vec::from_iter(self.network.usual_at_head(&self.weights).map(|usual| (Site::Head, usual)));
+            return Vec::from_iter(self.network.assumed(&self.weights));
         };
         let sites = calibration.covered(&self.network).into_iter();
         sites.map(|(site, _)| (site, calibration.sites[&site.to_string()].clone())).collect()
@@ -171,6 +171,11 @@ impl Job {
         self.settings.as_ref().filter(|settings| settings.align).map(|settings| settings.shift as f32)
     }
 
+    /// Whether the model gives a whole frame one class, rather than a mask.
+    pub fn classifies(&self) -> bool {
+        self.network.config.classifies()
+    }
+
     pub fn has_canaries(&self) -> bool {
         self.calibration.as_ref().is_some_and(|calibration| !calibration.canaries.is_empty())
     }
@@ -218,6 +223,9 @@ fn check(network: &Network, size: Size, settings: Option<&Settings>) -> Result<(
              choose another with --size"
         ));
     }
+    if network.config.classifies() {
+        check_classifier(network, size, settings)?;
+    }
     let mut views = settings.map_or(Views::None, |settings| settings.views).of(network, size);
     views.extend(settings.filter(|settings| settings.anchor).map(|_| Views::Small.of(network, size)[1]));
     if let Some(view) = views.iter().map(|view| view.to).find(|&view| !network.accepts(view)) {
@@ -232,4 +240,18 @@ fn check(network: &Network, size: Size, settings: Option<&Settings>) -> Result<(
         ));
     }
     Ok(())
+}
+
+fn check_classifier(network: &Network, size: Size, settings: Option<&Settings>) -> Result<(), String> {
+    if !network.accepts(size) {
+        let patch = network.last_stride();
+        return Err(format!("the input size is {size}, but sides must be multiples of this model's patch, {patch}"));
+    }
+    match settings.and_then(|settings| settings.thresholding) {
+        None | Some(Thresholding::Fixed) => Ok(()),
+        Some(other) => Err(format!(
+            "adapt.thresholding={} needs pixels, and this model is a classifier; use `fixed`, with adapt.threshold",
+            format!("{other:?}").to_lowercase()
+        )),
+    }
 }

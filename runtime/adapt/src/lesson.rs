@@ -52,6 +52,7 @@ impl Lesson {
             (Answer::Teacher | Answer::Views, _) => {
                 Shape::new(Self::grids(job, settings).iter().map(|(grid, _)| grid.area()).sum(), classes)
             }
+            (Answer::Labels, _) if job.classifies() => Shape::new(1, classes),
             (Answer::Labels, Labels::Hard) => Shape::bytes(job.size.area(), 1),
             (Answer::Labels, Labels::Soft) => Shape::new(job.size.area(), classes),
         }

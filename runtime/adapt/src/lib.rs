@@ -6,6 +6,7 @@
 
 mod align;
 mod calibrator;
+mod classify;
 mod ddsd;
 mod export;
 mod forward;
@@ -35,6 +36,7 @@ mod weights;
 
 use acclimate_graph::EngineError;
 pub use calibrator::Calibrator;
+pub use classify::{Guess, top};
 pub use ddsd::Update;
 pub use export::Exported;
 pub use forward::WEIGHTS;

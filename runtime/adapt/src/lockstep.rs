@@ -41,6 +41,11 @@ impl Lockstep {
         Ok(self.server.serve(self.learner.as_ref().map(Learner::teacher), rgb, mask_size, mask)?)
     }
 
+    /// What a classifier gave each class on the frame that was served last.
+    pub fn probabilities(&self) -> &[f32] {
+        self.server.probabilities()
+    }
+
     /// Learns from the frame that was served last. `None` when frozen, or if the method skips it.
     pub fn learn(&mut self) -> Result<Option<Step>, Error> {
         self.learner().map_or(Ok(None), |(learner, lesson)| learner.learn(lesson))

@@ -4,7 +4,7 @@ use acclimate_graph::{Graph, Op, Resampling, Shape, Stage, Tensor};
 use acclimate_models::{Map, Network, Parameter, Site};
 
 use crate::{
-    Answer, Job, Lesson, Loss, Settings, Trained, Update,
+    Answer, Job, Lesson, Loss, Settings, Trained, Update, classify,
     icat::{Opinions, PseudoLabels},
     icwl, mima,
     slots::{FRAME, GRADIENT, LOSSES, OPINION, PRESENCE, STUDENT},
@@ -21,6 +21,7 @@ pub fn forward(g: &mut Graph, job: &Job, settings: &Settings) -> Tensor {
     let (logits, reconstruction) = mima::student(g, network, settings, image, &mut |g, site, x| align(g, job, site, x));
     let resampling = Resampling::new(logits.size, size);
     let segmentation = match weighted {
+        _ if job.classifies() => classify::loss(g, logits.tensor, weighted.map(|(target, _)| target)),
         Some((target, weights)) => g.cross_entropy(logits.tensor, resampling, target, weights),
         None => {
             let [entropy, _] = g.apply(Op::Entropy(resampling), &[logits.tensor]);

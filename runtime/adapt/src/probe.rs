@@ -35,7 +35,10 @@ impl Factory {
         if backward {
             let labels = g.load(LABELS.at(0), Shape::bytes(size.area(), 1));
             let even = g.op(Op::Fill { value: 1.0, cols: classes }, &[]);
-            let loss = g.cross_entropy(logits.tensor, Resampling::new(logits.size, size), labels, even);
+            let loss = match network.config.classifies() {
+                true => crate::classify::loss(&mut g, logits.tensor, Some(even)),
+                false => g.cross_entropy(logits.tensor, Resampling::new(logits.size, size), labels, even),
+            };
             crate::loss::backward(&mut g, network, loss, crate::Update::Adapter, crate::Trained::All);
         }
 

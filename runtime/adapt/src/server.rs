@@ -4,10 +4,12 @@ use acclimate_graph::{
     Binding::{self, Read, Write},
     Buffer, EngineError, Graph, HANDOVER, Labels, Program, Shape, Size, Stage,
 };
+use acclimate_models::Map;
 
 use crate::{
     Answer, Job, Lesson,
     align::SHIFT_AT,
+    classify,
     icat::{Opinions, argmax},
     slots::{FRAME, LOGITS, MASK, OPINION, PRESENCE, PROMOTED, SOURCE, STATISTICS, TEACHER},
     thresholds,
@@ -25,6 +27,7 @@ pub struct Server {
     shift: f32,
     /// Whether [`frame`](Self::frame) has been filled with what is served, so that nothing need be uploaded.
     pub is_filled: bool,
+    probabilities: Vec<f32>,
     /// Whether the weights that it is lent last for many frames, so that what follows from them is worth keeping.
     is_steady: bool,
 }
@@ -54,7 +57,17 @@ struct Guest {
 impl Server {
     pub fn new(job: &Job) -> Result<Self, EngineError> {
         let (lesson, is_filled, is_steady) = (Lesson::new(job)?, false, false);
-        let mut server = Self { job: job.clone(), lesson, masker: None, guest: None, shift: 0.0, is_filled, is_steady };
+        let probabilities = vec![0.0; if job.classifies() { job.network.config.classes() } else { 0 }];
+        let mut server = Self {
+            job: job.clone(),
+            lesson,
+            masker: None,
+            guest: None,
+            shift: 0.0,
+            is_filled,
+            probabilities,
+            is_steady,
+        };
         server.resume(&job.first_statistics())?;
         Ok(server)
     }
@@ -98,6 +111,11 @@ impl Server {
         &self.job
     }
 
+    /// What a classifier gave each class on the frame that was served last. Empty for any other model.
+    pub fn probabilities(&self) -> &[f32] {
+        &self.probabilities
+    }
+
     /// Of the frame that was served last.
     pub fn lesson(&self) -> &Lesson {
         &self.lesson
@@ -115,7 +133,7 @@ impl Server {
         teachers: impl IntoIterator<Item = Option<&'a dyn Buffer>>,
     ) -> Result<(), EngineError> {
         // The old one goes first, so that the two never need room at once.
-        self.masker.take_if(|masker| masker.size != size);
+        self.masker.take_if(|masker| masker.size != size && !self.job.classifies());
         if self.masker.is_none() {
             let guest = self.guest.as_mut();
             self.masker = Some(Masker::new(&self.job, size, self.is_steady, &mut self.lesson, guest, teachers)?);
@@ -147,6 +165,7 @@ impl Server {
     }
 
     /// Fills `mask` and the lesson from RGB bytes at the network's size. A job that does not learn needs no `teacher`.
+    /// A classifier leaves `mask` alone, and fills its [`probabilities`](Self::probabilities).
     pub fn serve(
         &mut self,
         teacher: Option<&dyn Buffer>,
@@ -164,7 +183,11 @@ impl Server {
         masker.each_program(&self.job, teacher, &mut self.lesson, self.guest.as_mut(), |program, bindings| {
             program.run(Stage::TRUNK, bindings)
         })?;
-        masker.mask.read(mask)?;
+        masker.mask.read(if self.job.classifies() {
+            bytemuck::cast_slice_mut(&mut self.probabilities)
+        } else {
+            mask
+        })?;
         if self.job.aligner.is_some() {
             self.lesson.statistics.read_bytes(SHIFT_AT * size_of::<f32>(), bytemuck::bytes_of_mut(&mut self.shift))?;
         }
@@ -188,8 +211,9 @@ impl Masker {
             graph.rebind(TEACHER, if is_steady { PROMOTED } else { TEACHER });
             graph.plan()
         };
+        let bytes = if job.classifies() { job.network.config.classes() * size_of::<f32>() } else { size.area() };
         let logits = job.engine.buffer(Shape::new(grid.area(), job.network.config.classes()).byte_size())?;
-        let (program, mask) = (job.engine.compile(&plan)?, job.engine.buffer(size.area())?);
+        let (program, mask) = (job.engine.compile(&plan)?, job.engine.buffer(bytes)?);
         let mut masker = Self { size, program, mask, logits, grid };
         let factory = job.settings.as_ref().filter(|settings| !settings.is_shifted(0.0)).map(|_| job.source.as_deref());
         for teacher in teachers.into_iter().map(|teacher| teacher as Option<&dyn Buffer>).chain(factory) {
@@ -233,10 +257,18 @@ pub(crate) fn graph(job: &Job, mask_size: Size) -> (Graph, Size) {
     let image = network.image(g, FRAME, job.size);
     let tap: ViewTap<'_> =
         &mut |g, view, site, x| job.aligner.as_ref().map_or(x, |aligner| aligner.measure(g, view, site, x));
+    // From the sum of so many views' logits.
+    let answer = |g: &mut Graph, logits: Map, views: usize| match job.classifies() {
+        true => {
+            let mean = g.affine(logits.tensor, 1.0 / views as f32, 0.0);
+            classify::probabilities(g, mean)
+        }
+        false => argmax(g, logits, mask_size),
+    };
     let (mask, logits) = match &job.settings {
         None => {
             let logits = network.logits(g, SOURCE, image);
-            (argmax(g, logits, mask_size), logits)
+            (answer(g, logits, 1), logits)
         }
         Some(settings) => {
             let served = settings.views.of(network, job.size).into_iter().take(settings.served_views()).enumerate();
@@ -249,14 +281,17 @@ pub(crate) fn graph(job: &Job, mask_size: Size) -> (Graph, Size) {
                 g.store(labels.target, OPINION.at(0));
                 g.store(labels.presence, PRESENCE.at(0));
                 g.store(labels.thresholds, PRESENCE.at(network.config.classes()));
-                (opinions.labels(g, mask_size, Labels::Hard).target, plain)
+                (
+                    opinions.labels(g, mask_size, if job.classifies() { Labels::Soft } else { Labels::Hard }).target,
+                    plain,
+                )
             } else {
                 views.iter().fold(0, |at, (logits, _)| {
                     g.store(logits.tensor, OPINION.at(at));
                     at + g.shape(logits.tensor).elements()
                 });
                 let logits = views::sum(g, &views);
-                (argmax(g, logits, mask_size), logits)
+                (answer(g, logits, views.len()), logits)
             }
         }
     };

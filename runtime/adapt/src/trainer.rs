@@ -126,8 +126,19 @@ impl Trainer {
         if labels.iter().all(|&class| usize::from(class) >= classes) {
             return Ok(None);
         }
-        self.lesson.frame.write(rgb)?;
         self.lesson.opinion.write(labels)?;
+        self.learn(rgb, lr)
+    }
+
+    /// As [`step`](Self::step), for a classifier.
+    pub fn step_to_class(&mut self, rgb: &[u8], class: usize, lr: f64) -> Result<Option<f32>, Error> {
+        let label: Vec<f32> = (0..self.job().network.config.classes()).map(|id| f32::from(id == class)).collect();
+        self.lesson.opinion.write(&label)?;
+        self.learn(rgb, lr)
+    }
+
+    fn learn(&mut self, rgb: &[u8], lr: f64) -> Result<Option<f32>, Error> {
+        self.lesson.frame.write(rgb)?;
         self.learner.optimiser.lr = lr;
         Ok(self.learner.learn(&self.lesson)?.map(|step| step.segmentation_loss))
     }

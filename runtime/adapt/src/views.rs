@@ -31,7 +31,8 @@ impl Views {
         // A small view whose stages' grids do not line up does more harm than good.
         let view = |(scale, mirrored)| {
             let to = size.scaled(scale);
-            let to = if self == Self::Small && mirrored { lined_up(network, to) } else { to };
+            let must_line_up = (self == Self::Small && mirrored) || network.config.classifies();
+            let to = if must_line_up { lined_up(network, to) } else { to };
             Resampling { from: size, to, mirrored }
         };
         self.list().into_iter().map(view).collect()
@@ -46,9 +47,11 @@ fn lined_up(network: &Network, size: Size) -> Size {
 }
 
 /// About half of each side, for a pass at a quarter of the cost, but no smaller than a model can make sense of.
+/// A classifier needs the whole.
 pub fn halved(network: &Network, size: Size) -> Size {
     let half = lined_up(network, size.scaled((LEAST_SIDE / size.width.min(size.height) as f64).clamp(0.5, 1.0)));
-    if network.accepts(half) && half.width <= size.width && half.height <= size.height { half } else { size }
+    let fits = network.accepts(half) && half.width <= size.width && half.height <= size.height;
+    if fits && !network.config.classifies() { half } else { size }
 }
 
 /// The logits of the view with this `index`, and whether they are mirrored.

@@ -1,5 +1,6 @@
 //! Against PyTorch: logits, gradients, and ten steps of each method.
 
+mod classifier;
 mod common;
 
 use acclimate_adapt::{Gate, Lockstep, Method, Settings, Step, Update, Views};

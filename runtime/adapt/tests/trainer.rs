@@ -31,7 +31,7 @@ fn restating_batch_norm_makes_its_statistics_true_and_changes_no_mask() {
         head.pooled()
     };
     let error = |model: &Factory| {
-        let (seen, claimed) = (seen(model).remove(0), model.network().usual_at_head(model.weights()).unwrap().moments);
+        let (seen, claimed) = (seen(model).remove(0), model.network().assumed(model.weights()).unwrap().1.moments);
         let pairs = seen.mean.iter().zip(claimed.mean).chain(seen.variance.iter().zip(claimed.variance));
         pairs.map(|(seen, claimed)| (seen - claimed).abs()).fold(0.0, f32::max)
     };

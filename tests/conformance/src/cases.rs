@@ -15,6 +15,7 @@ pub const ALL: &[(&str, Build)] = &[
     ("unary", unary),
     ("binary", binary),
     ("sums", sums),
+    ("rows and their softmax", rows),
     ("tall product", |c| product(c, 700, 40)),
     ("wide product", |c| product(c, 30, 420)),
     ("transposed products", transposed_products),
@@ -93,6 +94,17 @@ fn sums(c: &mut Case) {
         let y = c.g.op(op, &[x]);
         c.expect(y);
     }
+}
+
+/// Padded at both ends, then cut at both.
+fn rows(c: &mut Case) {
+    let (rows, cols) = (c.between(3, 60), c.channels(2, 300));
+    let (x, skipped) = (c.variable_within(rows, cols, -4.0, 4.0), c.between(2, rows - 1));
+    let padded = c.g.rows(x, -1, rows + 3);
+    let cut = c.g.rows(padded, skipped as isize, rows + 2 - skipped);
+    let (highest, y) = (c.g.op(Op::RowMaxima, &[padded]), c.g.log_softmax(cut));
+    c.expect(highest);
+    c.expect_gradients(y);
 }
 
 fn product(c: &mut Case, most_rows: usize, most_cols: usize) {

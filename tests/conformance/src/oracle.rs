@@ -130,6 +130,10 @@ fn evaluate(op: &Op, x: &[&Matrix], old: &[&Matrix]) -> Vec<Matrix> {
         Op::Binary(Binary::Mul) => x[0].map(|value, row, col| value * x[1].at(row, col)),
         Op::ColumnSums => x[0].column_sums(),
         Op::RowSums => x[0].per_row(|row| row.iter().sum()),
+        Op::RowMaxima => x[0].per_row(|row| row.iter().copied().fold(f64::MIN, f64::max)),
+        Op::Rows { from, count } => Matrix::new(count, x[0].cols, |row, col| {
+            row.checked_add_signed(from).filter(|&row| row < x[0].rows).map_or(0.0, |row| x[0].at(row, col))
+        }),
         Op::MatMul(Transposed::Neither) => x[0].times(x[1]).plus(x.get(2).copied()),
         Op::MatMul(Transposed::Left) => x[0].transposed().times(x[1]).plus(x.get(2).copied()),
         Op::MatMul(Transposed::Right) => x[0].times(&x[1].transposed()).plus(x.get(2).copied()),

@@ -156,20 +156,45 @@ impl Kernel for ColumnSums {
     }
 }
 
-pub fn row_sums(steps: &mut Steps, node: &Node) {
+/// Makes one number of each row.
+pub fn along_rows(steps: &mut Steps, node: &Node, reduce: fn(&[f32]) -> f32) {
     let Shape { rows, cols, .. } = steps.shape(node.inputs[0]);
-    steps.push(RowSums { cols }, rows, &[(node.inputs[0], Rows)], &[(node.outputs[0], Rows)]);
+    steps.push(AlongRows { cols, reduce }, rows, &[(node.inputs[0], Rows)], &[(node.outputs[0], Rows)]);
 }
 
-struct RowSums {
+struct AlongRows {
     cols: usize,
+    reduce: fn(&[f32]) -> f32,
 }
 
-impl Kernel for RowSums {
+impl Kernel for AlongRows {
     #[inline(always)]
     fn run<S: Simd>(&self, _: S, mut tile: Tile<'_>) {
-        for (row, sum) in tile.input::<f32>(0).chunks_exact(self.cols).zip(tile.output::<f32>(0)) {
-            *sum = row.iter().sum();
+        for (row, result) in tile.input::<f32>(0).chunks_exact(self.cols).zip(tile.output::<f32>(0)) {
+            *result = (self.reduce)(row);
+        }
+    }
+}
+
+pub fn rows(steps: &mut Steps, node: &Node, from: isize) {
+    let Shape { rows, cols, .. } = steps.shape(node.outputs[0]);
+    steps.push(TakeRows { cols, from }, rows, &[(node.inputs[0], Whole)], &[(node.outputs[0], Rows)]);
+}
+
+struct TakeRows {
+    cols: usize,
+    from: isize,
+}
+
+impl Kernel for TakeRows {
+    #[inline(always)]
+    fn run<S: Simd>(&self, _: S, mut tile: Tile<'_>) {
+        let (x, y): (&[f32], &mut [f32]) = (tile.input(0), tile.output(0));
+        for (row, y) in tile.rows.zip(y.chunks_exact_mut(self.cols)) {
+            match row.checked_add_signed(self.from).and_then(|row| x.chunks_exact(self.cols).nth(row)) {
+                Some(x) => y.copy_from_slice(x),
+                None => y.fill(0.0),
+            }
         }
     }
 }

@@ -14,7 +14,7 @@ fn is_pointwise(op: &Op) -> bool {
     matches!(
         op,
         Fill { .. } | Copy | Normalise { .. } | Unary(_) | Binary(_) | Adam(_) | Follow { .. } | Restore { .. }
-    ) || matches!(op, Patches(_) | PatchesGrad(_) | Resize(_) | ResizeGrad(_))
+    ) || matches!(op, Patches(_) | PatchesGrad(_) | Resize(_) | ResizeGrad(_) | Rows { .. })
 }
 
 /// The outputs of `node` that a later link of its kernel could take from registers.
@@ -32,6 +32,7 @@ fn reads_in_place(plan: &Plan, node: &Node, x: Tensor) -> bool {
     let extent = |x: Tensor| (plan.values()[x.0].shape.rows, plan.values()[x.0].shape.cols);
     let gathered = match node.op {
         Op::Patches(_) | Op::PatchesGrad(_) | Op::Resize(_) | Op::ResizeGrad(_) => Some(node.inputs[0]),
+        Op::Rows { .. } => Some(node.inputs[0]),
         Op::Adam(_) | Op::Restore { .. } => Some(node.inputs[1]),
         _ => None,
     };

@@ -97,7 +97,7 @@ impl Lowering<'_> {
             Op::Depthwise { size, flipped } => self.depthwise(node, size, flipped, links),
             Op::DepthwiseWeightGrad { size } => self.depthwise_weight_grad(node, size),
             Op::ColumnSums => self.column_sums(node),
-            Op::RowSums => self.row_sums(node),
+            Op::RowSums | Op::RowMaxima => self.along_rows(node),
             Op::Argmax(resampling) | Op::Confidence(resampling) => self.best_class(node, resampling),
             Op::Thresholds(rule) => self.thresholds(node, rule),
             Op::Blend { ref views, presence, .. } => self.blend(node, views, presence),

@@ -91,6 +91,12 @@ impl Lowering<'_> {
             }
             Op::Patches(window) => ("patches", self.gather(chain, "patches", window, x[0], self.shape(x[0]).cols)),
             Op::PatchesGrad(window) => ("patches_grad", self.gather(chain, "patches_grad", window, x[0], chain.cols)),
+            Op::Rows { from, .. } => {
+                let (all, rows) = (chain.vectors(self.widest(x[0])), self.shape(x[0]).rows);
+                let [rows, offset] = [rows, from.unsigned_abs()].map(|count| chain.field("int", Arg::Int(count)));
+                let sign = if from < 0 { '-' } else { '+' };
+                ("rows", format!("take_row<WIDTH, COLS>({all}, {rows}, row {sign} {offset}, col)"))
+            }
             Op::Follow { rate } => {
                 let (goal, average) = (self.operand(chain, x[0], true), chain.load(self.output(y, Type::F32)));
                 ("follow", format!("({goal} - {average}) * {} + {average}", chain.number(rate)))

@@ -1,6 +1,6 @@
 //! Sums down columns and along rows.
 
-use acclimate_graph::{Node, Tensor};
+use acclimate_graph::{Node, Op, Tensor};
 
 use super::{Lowering, WARP, chain::Chain, kernel};
 use crate::step::{
@@ -61,9 +61,10 @@ impl Lowering<'_> {
         }
     }
 
-    pub(super) fn row_sums(&mut self, node: &Node) {
+    pub(super) fn along_rows(&mut self, node: &Node) {
         let (x, shape) = (self.narrowest(node.inputs[0]), self.shape(node.inputs[0]));
         let args = vec![Read(x), Write(self.output(node.outputs[0], Type::F32)), Int(shape.rows), Int(shape.cols)];
-        self.spread(kernel("sums.cuh", format!("row_sums<{}>", x.ty)), shape.rows * WARP, args);
+        let name = if node.op == Op::RowMaxima { "row_maxima" } else { "row_sums" };
+        self.spread(kernel("sums.cuh", format!("{name}<{}>", x.ty)), shape.rows * WARP, args);
     }
 }

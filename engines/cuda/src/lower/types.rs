@@ -64,7 +64,7 @@ impl Types {
                     (Op::MatMul(_), _) if by_library && position == node.inputs.len() => Need::Exactly(forms[y.0][0]),
                     _ if position == node.inputs.len() => summand,
                     (Op::Attention { .. } | Op::AttentionGrad { .. }, _) => factor,
-                    (Op::Binary(Binary::Add) | Op::Copy, _) => summand,
+                    (Op::Binary(Binary::Add) | Op::Copy | Op::Rows { .. }, _) => summand,
                     (Op::Depthwise { .. }, 1..) => full,
                     (Op::LayerNorm { .. } | Op::LayerNormGrad { .. } | Op::Adam(_) | Op::Follow { .. }, _) => full,
                     (Op::Argmax(_) | Op::Confidence(_) | Op::Thresholds(_) | Op::Blend { .. }, _) => full,

@@ -3,13 +3,16 @@
 use std::path::Path;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{Files, INPUT, ModelError, at};
-use crate::{Config, Input, architecture::Architecture};
+use crate::{
+    Config, Input,
+    architecture::{Architecture, parse},
+};
 
 pub(super) const ONLY_AN_ENCODER: &str = "this is an encoder with no segmentation head; \
-    give a model that was trained to segment, or train this one with `acclimate train`";
+    give a model that was trained to segment or to classify, or train this one with `acclimate train`";
 
 /// Read before the rest, which another architecture may have in other types.
 #[derive(Deserialize)]
@@ -23,22 +26,38 @@ struct Kind {
 impl Files<'_> {
     /// With its shape checked, but not its classes.
     pub fn read_config(&self) -> Result<Option<Config>, ModelError> {
-        if !self.folder.has(&self.config) {
+        if !self.folder.has(&self.config) || self.of_timm().is_some() {
             return Ok(None);
         }
         let (kind, file): (Kind, Value) = (self.folder.json(&self.config)?, self.folder.json(&self.config)?);
         Config::described(kind.model_type.as_deref(), &file).map(Some).map_err(at(&self.folder.path(&self.config)))
     }
 
-    pub fn read_input(&self) -> Result<Input, ModelError> {
-        let input: Input = if self.folder.has(INPUT) { self.folder.json(INPUT)? } else { Input::default() };
-        input.check().map(|()| input).map_err(at(&self.folder.path(INPUT)))
+    /// What timm says of a Vision Transformer's input. The rest of its file is told by the tensors too.
+    fn of_timm(&self) -> Option<Value> {
+        let mut file: Value = self.folder.json(&self.config).ok()?;
+        file.get("architecture")?.as_str()?.starts_with("vit_").then(|| file["pretrained_cfg"].take())
+    }
+
+    /// What no file says is as usual for the architecture.
+    pub fn read_input(&self, config: &Config) -> Result<Input, ModelError> {
+        let (mut all, timm) = (config.design().input().to_json(""), self.of_timm().unwrap_or_default());
+        for (key, value) in [("image_mean", "mean"), ("image_std", "std")].map(|(key, name)| (key, timm.get(name))) {
+            value.into_iter().for_each(|value| all[key] = value.clone());
+        }
+        let given: Map<_, _> = if self.folder.has(INPUT) { self.folder.json(INPUT)? } else { Map::new() };
+        given.into_iter().for_each(|(key, value)| all[key] = value);
+        let checked = parse(&all).and_then(|input: Input| input.check().map(|()| input));
+        checked.map_err(at(&self.folder.path(INPUT)))
     }
 }
 
 /// Stricter than loading, which has the tensors to go by.
 pub(super) fn check_alone(path: &Path, encoder_will_do: bool) -> Result<(), String> {
     let read = Files::of_config(path);
+    if read.of_timm().is_some() {
+        return Ok(());
+    }
     let both = read.folder.json::<Kind>(&read.config).and_then(|kind| Ok((kind, read.read_config()?)));
     let (Kind { model_type: Some(_), architectures }, Some(config)) = both.map_err(|error| error.problem)? else {
         return Err("it has no model_type, so this is no model of `transformers`".into());

@@ -14,7 +14,8 @@ use super::{ModelError, at};
 
 /// B5 with Adam's moments is a quarter of this.
 const MOST_BYTES: u64 = 4 << 30;
-const MOST_JSON_BYTES: u64 = 16 << 20;
+/// An exported Vision Transformer's calibration carries its patch embedding.
+const MOST_JSON_BYTES: u64 = 64 << 20;
 const LFS_POINTER: &[u8] = b"version https://git-lfs";
 
 pub(super) enum Folder<'a> {

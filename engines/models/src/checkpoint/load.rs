@@ -50,7 +50,7 @@ struct Weights<'a> {
 
 impl Files<'_> {
     pub fn load(&self, purpose: Purpose, extras: Extras, seed: u64) -> Result<(Model, Fresh), ModelError> {
-        let (described, input) = (self.read_config()?, self.read_input()?);
+        let described = self.read_config()?;
         let source = if described.is_some() { self.config.to_string_lossy() } else { "the rest of the file".into() };
         let bytes;
         let (mut weights, config) = match (&self.weights, &purpose, described) {
@@ -67,7 +67,7 @@ impl Files<'_> {
         let wants_mima = extras.mima && matches!(fresh, Fresh::Nothing | Fresh::Classifier) && self.folder.has(MIMA);
         let extras =
             Extras { adapters: extras.adapters || holds(".adapter."), mima: extras.mima || holds("mima."), ..extras };
-        let network = Network::new(config.clone(), input, extras);
+        let network = Network::new(config.clone(), self.read_input(&config)?, extras);
         weights.check(&network, &source, |parameter| !parameter.extra && !fresh.covers(&config, &parameter.name))?;
         let made_up = network.parameters.iter().filter(|parameter| fresh.covers(&config, &parameter.name));
         let made_up = made_up.map(Parameter::elements).sum::<usize>();

@@ -29,13 +29,13 @@ impl Stored<'_> {
         self.dims.iter().fold(1, |product, &dim| product.saturating_mul(dim))
     }
 
-    /// The first half of its rows, and the second.
-    pub fn halves(mut self) -> Result<[Self; 2], String> {
+    /// Its rows, in `N` equal runs.
+    pub fn split<const N: usize>(mut self) -> Result<[Self; N], String> {
         match self.dims.first_mut() {
-            Some(rows) if *rows % 2 == 0 => *rows /= 2,
-            _ => return Err(format!("{} has shape {:?}, which has no halves", self.name, self.dims)),
+            Some(rows) if *rows % N == 0 => *rows /= N,
+            _ => return Err(format!("{} has shape {:?}, which has no {N} equal parts", self.name, self.dims)),
         }
-        Ok([self.clone(), Self { skipped: self.elements(), ..self }])
+        Ok(std::array::from_fn(|part| Self { skipped: part.saturating_mul(self.elements()), ..self.clone() }))
     }
 
     pub fn floats(&self) -> Result<Vec<f32>, String> {

@@ -1,6 +1,5 @@
 //! SegFormer (Xie et al., 2021), with Hybrid-TTA's additions: adapters, a mask token and a reconstruction head.
 
-mod fold;
 mod head;
 mod infer;
 mod shape;
@@ -16,15 +15,14 @@ use crate::{
     architecture::Architecture,
     batch_norm::BatchNorm,
     checkpoint::{Stored, Tensors},
-    layers::{Layer, Map, ONE, Pass, Scope, ZERO},
+    layers::{Layer, Map, Pass, Scope, ZERO},
     network::{Layers, Masking},
     parameters::{Group, ParameterId},
+    transformer::{Adapter, Attention},
 };
 
 /// Of the norms in NVlabs' blocks and after its stages.
 const NVLABS_EPSILON: f64 = 1e-6;
-/// The width of an adapter's middle, as in Hybrid-TTA's code.
-const BOTTLENECK: usize = 5;
 
 pub(crate) fn read(stored: Vec<Stored<'_>>, described: Option<Shape>) -> Result<(Architecture, Tensors<'_>), String> {
     let (spelling, tensors) = spelling::respell(stored)?;
@@ -52,28 +50,14 @@ struct EncoderStage {
 struct Block {
     epsilon: f32,
     attention_norm: Layer,
+    /// The side of the squares that become one key, their convolution and its norm.
+    reduction: Option<(usize, Layer, Layer)>,
     attention: Attention,
     mix_norm: Layer,
     expand: Layer,
     mix: Layer,
     contract: Layer,
     adapter: Option<Adapter>,
-}
-
-struct Attention {
-    heads: usize,
-    /// The side of the squares that become one key, their convolution and its norm.
-    reduction: Option<(usize, Layer, Layer)>,
-    query: Layer,
-    key: Layer,
-    value: Layer,
-    output: Layer,
-}
-
-struct Adapter {
-    down: Layer,
-    up: Layer,
-    scale: ParameterId,
 }
 
 impl Segformer {
@@ -188,32 +172,27 @@ impl Block {
         Self {
             epsilon: shape.block_epsilon(),
             attention_norm: scope.norm("layer_norm_1", width),
-            attention: Attention {
-                heads: shape.num_attention_heads[stage],
-                reduction: (side > 1).then(|| {
-                    let convolution = scope.dense("attention.self.sr", &[width, width, side, side]);
-                    (side, convolution, scope.norm("attention.self.layer_norm", width))
-                }),
-                query: scope.dense("attention.self.query", &[width, width]),
-                key: scope.dense("attention.self.key", &[width, width]),
-                value: scope.dense("attention.self.value", &[width, width]),
-                output: scope.dense("attention.output.dense", &[width, width]),
-            },
+            reduction: (side > 1).then(|| {
+                let convolution = scope.dense("attention.self.sr", &[width, width, side, side]);
+                (side, convolution, scope.norm("attention.self.layer_norm", width))
+            }),
+            attention: Attention::declare(scope.child("attention"), "self", width, shape.num_attention_heads[stage]),
             mix_norm: scope.norm("layer_norm_2", width),
             expand: scope.dense("mlp.dense1", &[wide, width]),
             mix: scope.dense("mlp.dwconv.dwconv", &[wide, 1, 3, 3]),
             contract: scope.dense("mlp.dense2", &[width, wide]),
-            adapter: extras.adapters.then(|| {
-                let mut scope = scope.child("adapter").in_group(Group::Light).extra(None);
-                let (down, up) = (scope.fresh("down", &[BOTTLENECK, width]), scope.zeros("up", &[width, BOTTLENECK]));
-                Adapter { down, up, scale: scope.parameter("scale", &[], ONE) }
-            }),
+            adapter: extras.adapters.then(|| Adapter::declare(&mut scope, width)),
         }
     }
 
     fn forward(&self, p: &mut Pass<'_>, x: Tensor, size: Size) -> Tensor {
         let normal = self.attention_norm.normalise_with(p, x, self.epsilon);
-        let attended = self.attention.forward(p, normal, size);
+        let reduced = self.reduction.map_or(normal, |(side, convolution, norm)| {
+            let squares =
+                convolution.convolve(p, normal, Window { input: size, kernel: side, stride: side, padding: 0 });
+            norm.normalise(p, squares)
+        });
+        let attended = self.attention.forward(p, normal, reduced);
         let mut x = p.g.add(attended, x);
 
         let normal = self.mix_norm.normalise_with(p, x, self.epsilon);
@@ -226,32 +205,5 @@ impl Block {
         let active = p.g.gelu(mixed);
         let narrow = self.contract.linear(p, active);
         p.g.add(narrow, x)
-    }
-}
-
-impl Attention {
-    fn forward(&self, p: &mut Pass<'_>, x: Tensor, size: Size) -> Tensor {
-        let reduced = self.reduction.map_or(x, |(side, convolution, norm)| {
-            let squares = convolution.convolve(p, x, Window { input: size, kernel: side, stride: side, padding: 0 });
-            norm.normalise(p, squares)
-        });
-        // The key bias adds the same to all of a query's scores, which the softmax cancels. Left out, its gradient is
-        // exactly zero, rather than rounding noise that Adam would turn into steps.
-        let key_weight = p.get(self.key.weight);
-        let (keys, values) = (p.g.matmul(reduced, key_weight), self.value.linear(p, reduced));
-        let queries = self.query.linear(p, x);
-        let attended = p.g.op(Op::Attention { heads: self.heads }, &[queries, keys, values]);
-        self.output.linear(p, attended)
-    }
-}
-
-impl Adapter {
-    /// `scale × up(gelu(down(x)))`, with the scale applied to the weights, which are fewer than the pixels.
-    fn forward(&self, p: &mut Pass<'_>, x: Tensor) -> Tensor {
-        let [weight, bias, scale] = [self.up.weight, self.up.bias, self.scale].map(|id| p.get(id));
-        let (weight, bias) = (p.g.mul(weight, scale), p.g.mul(bias, scale));
-        let narrow = self.down.linear(p, x);
-        let active = p.g.gelu(narrow);
-        p.g.linear(active, weight, bias)
     }
 }

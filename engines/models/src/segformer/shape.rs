@@ -3,16 +3,18 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Segformer, fold::fold_adapters};
+use super::Segformer;
 use crate::{
     Extras, Parameter,
     architecture::{Architecture, Design, require},
+    fold::{Names, fold_adapters},
     layers::{EPSILON, SQRT_3, Scope},
     network::Layers,
     parameters::Values,
 };
 
 const CLASSIFIER: &str = "decode_head.classifier.";
+const MIX_FFN: Names = Names { first: "mlp.dense1", mix: Some("mlp.dwconv.dwconv"), second: "mlp.dense2" };
 
 /// The fields of `config.json` that shape the network. Missing ones are B0's, as in `transformers`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -138,7 +140,10 @@ impl Design for Shape {
 
     fn fold(&self, values: &mut Values) -> Architecture {
         let mut plain = self.clone();
-        fold_adapters(&mut plain, values);
+        for (stage, (ratio, &width)) in plain.mlp_ratios.iter_mut().zip(&self.hidden_sizes).enumerate() {
+            let blocks = (0..self.depths[stage]).map(|block| format!("segformer.encoder.block.{stage}.{block}"));
+            *ratio = fold_adapters(values, blocks, MIX_FFN, *ratio * width, width) / width;
+        }
         Architecture::Segformer(plain)
     }
 }

@@ -48,7 +48,7 @@ pub(super) fn respell(stored: Vec<Stored<'_>>) -> Result<(Spelling, Tensors<'_>)
         let name = in_encoder().or_else(in_head).unwrap_or_else(|| name.into());
         let parts = if spelling == Spelling::Nvlabs && name.contains(FUSED) {
             let names = ["attention.self.key", "attention.self.value"].map(|half| name.replace(FUSED, half));
-            names.into_iter().zip(tensor.halves()?).collect()
+            names.into_iter().zip(tensor.split::<2>()?).collect()
         } else {
             vec![(name, tensor)]
         };

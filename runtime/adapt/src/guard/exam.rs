@@ -1,5 +1,7 @@
 //! Checks a candidate: its distance from the factory weights, and what it makes of the present frame and the canaries.
 
+use std::ops::RangeInclusive;
+
 use acclimate_graph::{
     Binding::{self, Read, Write},
     Buffer, EngineError, Graph, Op, Program, Resampling, Stage,
@@ -11,7 +13,7 @@ use super::{
     verdict::{agreement, effective_classes},
 };
 use crate::{
-    Error, Factory, Job, Learner, Lesson,
+    Error, Factory, Job, Learner, Lesson, classify,
     icat::argmax,
     slots::{FRAME, MASK, SOURCE, STATISTICS, SUMS, TEACHER},
     views::halved,
@@ -20,6 +22,8 @@ use crate::{
 
 /// Of the canaries' positions. A critical class with fewer would pass or fail by chance.
 const LEAST_CRITICAL: usize = 8;
+/// A classifier has one answer for a frame, so it is judged on those of its latest examinations together.
+const POOLED: RangeInclusive<usize> = 8..=16;
 
 pub struct Examiner {
     job: Job,
@@ -33,8 +37,10 @@ pub struct Examiner {
     unaligned: Box<dyn Buffer>,
     canaries: Option<(Glance, Box<dyn Buffer>)>,
     /// The factory model's classes on the canaries, once [`ready`](Self::ready).
-    expected: Vec<u8>,
-    critical: Vec<(String, u8)>,
+    expected: Vec<u16>,
+    critical: Vec<(String, u16)>,
+    /// What the teacher and the factory model made of the frames that are judged.
+    seen: [Vec<u16>; 2],
 }
 
 /// A pass that gives the classes on the logits' own grid.
@@ -51,9 +57,9 @@ impl Glance {
         let aligner = job.aligner.as_ref().filter(|_| aligned);
         let logits =
             job.network.tapped(&mut g, TEACHER, seen, &mut |g, site, x| aligner.map_or(x, |a| a.correct(g, site, x)));
-        let classes = argmax(&mut g, logits, logits.size);
-        g.store(classes, MASK.at(0));
-        Ok(Self { program: job.engine.compile(&g.plan())?, classes: job.engine.buffer(logits.size.area())? })
+        let answer = if job.classifies() { logits.tensor } else { argmax(&mut g, logits, logits.size) };
+        g.store(answer, MASK.at(0));
+        Ok(Self { classes: job.engine.buffer(g.shape(answer).byte_size())?, program: job.engine.compile(&g.plan())? })
     }
 
     /// `inputs` are the weights, the frame and the statistics.
@@ -69,9 +75,12 @@ impl Glance {
         act(&mut *self.program, &mut bindings)
     }
 
-    fn classes(&mut self, job: &Job, inputs: [&dyn Buffer; 3]) -> Result<Vec<u8>, EngineError> {
+    fn classes(&mut self, job: &Job, inputs: [&dyn Buffer; 3]) -> Result<Vec<u16>, EngineError> {
         self.bound(job, inputs, RUN)?;
-        self.classes.download()
+        Ok(match job.classifies() {
+            true => vec![classify::top(&self.classes.download()?, 1)[0].class as u16],
+            false => self.classes.download::<u8>()?.into_iter().map(u16::from).collect(),
+        })
     }
 }
 
@@ -106,6 +115,7 @@ impl Examiner {
             unaligned: job.engine.buffer(lesson.statistics.bytes())?,
             canaries: canaries.transpose()?,
             expected: Vec::new(),
+            seen: Default::default(),
             critical: rules
                 .critical
                 .iter()
@@ -130,8 +140,8 @@ impl Examiner {
     pub fn ready(&mut self) -> Result<(), Error> {
         let job = self.job.clone();
         self.expected = self.on_canaries(job.factory_weights())?;
-        let unseen =
-            |(_, class): &&(String, u8)| self.expected.iter().filter(|&found| found == class).count() < LEAST_CRITICAL;
+        let least = if job.classifies() { 1 } else { LEAST_CRITICAL };
+        let unseen = |(_, class): &&(String, u16)| self.expected.iter().filter(|&found| found == class).count() < least;
         self.critical.iter().find(unseen).map_or(Ok(()), |(name, _)| {
             Err(Error::Settings(format!(
                 "guard.critical names `{name}`, but none of the model's {} canaries shows it; run `acclimate calibrate \
@@ -153,22 +163,33 @@ impl Examiner {
             return Ok(Verdict::not_finite());
         }
         let mut look = |weights| self.present.classes(&self.job, [weights, &*lesson.frame, &*lesson.statistics]);
-        let (found, expected) = (look(learner.teacher())?, look(self.job.factory_weights())?);
-        let plain = [self.job.factory_weights(), &*lesson.frame, &*self.unaligned];
-        let plain = self.job.aligner.as_ref().map(|_| self.present.classes(&self.job, plain)).transpose()?;
+        let now = [look(learner.teacher())?, look(self.job.factory_weights())?];
+        let (plain, pools) = ([self.job.factory_weights(), &*lesson.frame, &*self.unaligned], self.job.classifies());
+        let aligner = self.job.aligner.as_ref().filter(|_| !pools);
+        let plain = aligner.map(|_| self.present.classes(&self.job, plain)).transpose()?;
+        for (seen, now) in self.seen.iter_mut().zip(now) {
+            seen.drain(..seen.len().saturating_sub(if pools { POOLED.end() - 1 } else { 0 }));
+            seen.extend(now);
+        }
         let on_canaries = self.on_canaries(learner.teacher())?;
-        let kept = |(name, class): &(String, u8)| {
+        let [found, expected] = &self.seen;
+        let is_telling = !pools || POOLED.contains(&found.len());
+        let kept = |(name, class): &(String, u16)| {
             Some((name.clone(), agreement(&on_canaries, &self.expected, |id| id == *class)?))
         };
         let figures = Figures {
             distance: Some(distance),
-            diversity: Some(effective_classes(&found) / effective_classes(&expected)),
-            statistics: plain.map(|plain| effective_classes(&expected) / effective_classes(&plain)),
-            agreement: agreement(&found, &expected, |_| true),
+            diversity: is_telling.then(|| effective_classes(found) / effective_classes(expected)),
+            statistics: plain.map(|plain| effective_classes(expected) / effective_classes(&plain)),
+            agreement: agreement(found, expected, |_| true).filter(|_| is_telling),
             canary: agreement(&on_canaries, &self.expected, |_| true),
             critical: self.critical.iter().filter_map(kept).min_by(|a, b| a.1.total_cmp(&b.1)),
         };
-        Ok(Verdict { fault: figures.fault(&self.rules), figures })
+        let fault = figures.fault(&self.rules);
+        if fault.is_some() {
+            self.seen = Default::default();
+        }
+        Ok(Verdict { fault, figures })
     }
 
     fn measure_distance(&mut self, learner: &Learner, act: Act) -> Result<(), EngineError> {
@@ -179,7 +200,7 @@ impl Examiner {
         )
     }
 
-    fn on_canaries(&mut self, weights: &dyn Buffer) -> Result<Vec<u8>, EngineError> {
+    fn on_canaries(&mut self, weights: &dyn Buffer) -> Result<Vec<u16>, EngineError> {
         let (mut classes, Some((glance, frame))) = (Vec::new(), &mut self.canaries) else { return Ok(Vec::new()) };
         for canary in canaries_of(&self.job) {
             frame.write(&canary.rgb)?;
@@ -203,10 +224,10 @@ impl Factory {
     }
 }
 
-fn class_id(job: &Job, name: &str) -> Result<u8, Error> {
+fn class_id(job: &Job, name: &str) -> Result<u16, Error> {
     let names = job.network.config.class_names();
     let id = names.iter().position(|known| known.to_lowercase() == name.to_lowercase());
-    id.map(|id| id as u8).ok_or_else(|| {
+    id.map(|id| id as u16).ok_or_else(|| {
         Error::Settings(format!("guard.critical names `{name}`, but the model's classes are {}", names.join(", ")))
     })
 }

@@ -80,14 +80,15 @@ pub fn commonest_share(mask: &[u8], size: Size) -> f64 {
 }
 
 /// How many equally common classes would have the same entropy.
-pub(super) fn effective_classes(classes: &[u8]) -> f64 {
-    let shares =
-        histogram(classes).into_iter().filter(|&count| count > 0).map(|count| f64::from(count) / classes.len() as f64);
+pub(super) fn effective_classes(classes: &[u16]) -> f64 {
+    let mut sorted = classes.to_vec();
+    sorted.sort_unstable();
+    let shares = sorted.chunk_by(u16::eq).map(|run| run.len() as f64 / classes.len() as f64);
     shares.map(|share| -share * share.ln()).sum::<f64>().exp()
 }
 
 /// Of the positions whose expected class `counts`, the share at which it is found. `None` if there are none.
-pub(super) fn agreement(found: &[u8], expected: &[u8], counts: impl Fn(u8) -> bool) -> Option<f64> {
+pub(super) fn agreement(found: &[u16], expected: &[u16], counts: impl Fn(u16) -> bool) -> Option<f64> {
     let pairs = found.iter().zip(expected).filter(|&(_, &expected)| counts(expected));
     let (same, all) =
         pairs.fold((0u32, 0u32), |(same, all), (found, expected)| (same + u32::from(found == expected), all + 1));

@@ -23,7 +23,20 @@ pub struct Fixture(Vec<u8>);
 
 impl Fixture {
     pub fn open(name: &str) -> Self {
-        Self(std::fs::read(fixtures().join(format!("{name}.safetensors"))).unwrap())
+        Self::at(&fixtures(), name)
+    }
+
+    pub fn at(folder: &Path, name: &str) -> Self {
+        Self(std::fs::read(folder.join(format!("{name}.safetensors"))).unwrap())
+    }
+
+    pub fn with_extras(&self, mut model: Model) -> Model {
+        for parameter in model.network.parameters.iter() {
+            if let Some(values) = self.get(&format!("extras/{}", parameter.name)) {
+                parameter.import(&values, &mut model.weights);
+            }
+        }
+        model
     }
 
     pub fn get(&self, name: &str) -> Option<Vec<f32>> {
@@ -49,13 +62,7 @@ pub fn frames() -> Vec<Vec<u8>> {
 
 /// With the reference's adapters, token and reconstruction head, none of which is zero.
 pub fn model(extras: Extras) -> Model {
-    let (mut model, inputs) = (Model::open(&fixtures().join("model"), extras, 0).unwrap(), Fixture::open("inputs"));
-    for parameter in model.network.parameters.iter() {
-        if let Some(values) = inputs.get(&format!("extras/{}", parameter.name)) {
-            parameter.import(&values, &mut model.weights);
-        }
-    }
-    model
+    Fixture::open("inputs").with_extras(Model::open(&fixtures().join("model"), extras, 0).unwrap())
 }
 
 /// Calibrated on [`frames`].

@@ -1,22 +1,34 @@
-//! Folds adapters into the Mix-FFNs beside them, which leaves a plain SegFormer with the same output.
+//! Folds adapters into the feed-forward layers beside them, which leaves a plain transformer with the same output.
 //!
-//! Both read the same input and add to the same sum, and `up(gelu(down(x)))` is what hidden channels of a Mix-FFN
-//! compute when their depthwise kernel is the identity.
+//! Both read the same input and add to the same sum, and `up(gelu(down(x)))` is what their hidden channels compute. In
+//! a Mix-FFN, those get the identity for a depthwise kernel.
 
-use super::Shape;
 use crate::parameters::Values;
 
 const IDENTITY: [f32; 9] = [0.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0];
 
-/// Takes the adapters out of `values`, and raises the `mlp_ratios` of the stages that have no room for theirs.
-pub(super) fn fold_adapters(shape: &mut Shape, values: &mut Values) {
-    for (stage, ratio) in shape.mlp_ratios.iter_mut().enumerate() {
-        let take = |block| MixFfn::take(values, format!("segformer.encoder.block.{stage}.{block}"));
-        let blocks: Vec<MixFfn> = (0..shape.depths[stage]).map(take).collect();
-        let width = shape.hidden_sizes[stage];
-        *ratio = blocks.iter().map(|block| block.channels.len().div_ceil(width)).fold(*ratio, usize::max);
-        blocks.into_iter().for_each(|block| block.put(values, *ratio * width));
-    }
+/// Of a block's feed-forward layers, from within it.
+#[derive(Clone, Copy)]
+pub(crate) struct Names {
+    pub first: &'static str,
+    pub mix: Option<&'static str>,
+    pub second: &'static str,
+}
+
+/// Takes the adapters of `blocks` out of `values`. Returns their `hidden` channels, raised to a multiple of `grain` if
+/// there was no room.
+pub(crate) fn fold_adapters(
+    values: &mut Values,
+    blocks: impl Iterator<Item = String>,
+    names: Names,
+    hidden: usize,
+    grain: usize,
+) -> usize {
+    let blocks: Vec<FeedForward> = blocks.map(|block| FeedForward::take(values, block, names)).collect();
+    let needed = blocks.iter().map(|block| block.channels.len()).fold(hidden, usize::max);
+    let hidden = if needed > hidden { needed.next_multiple_of(grain) } else { hidden };
+    blocks.into_iter().for_each(|block| block.put(values, names, hidden));
+    hidden
 }
 
 /// One hidden channel.
@@ -49,20 +61,18 @@ impl Channel {
     }
 }
 
-struct MixFfn {
+struct FeedForward {
     block: String,
     channels: Vec<Channel>,
     bias: Vec<f32>,
 }
 
-impl MixFfn {
-    const TENSORS: [&str; 6] =
-        ["dense1.weight", "dense1.bias", "dwconv.dwconv.weight", "dwconv.dwconv.bias", "dense2.weight", "dense2.bias"];
-
+impl FeedForward {
     /// That of `block`, with its adapter if it has one.
-    fn take(values: &mut Values, block: String) -> Self {
-        let [first, biases, kernels, kernel_biases, second, bias] =
-            Self::TENSORS.map(|name| values.remove(&format!("{block}.mlp.{name}")).expect("a block has a Mix-FFN"));
+    fn take(values: &mut Values, block: String, names: Names) -> Self {
+        let mut layer = |name| tensors(&block, name).map(|name| values.remove(&name).expect("each block has one"));
+        let ([first, biases], [second, bias]) = (layer(names.first), layer(names.second));
+        let [kernels, kernel_biases] = names.mix.map(layer).unwrap_or_default();
         let adapter = ["down.weight", "down.bias", "up.weight", "up.bias", "scale"]
             .map(|name| values.remove(&format!("{block}.adapter.{name}")));
         let mut channels = Channel::between(&first, &biases, &second);
@@ -89,18 +99,22 @@ impl MixFfn {
     }
 
     /// Pads it to `hidden` channels. The padding has no gradient, so it is still free after more learning.
-    fn put(mut self, values: &mut Values, hidden: usize) {
+    fn put(mut self, values: &mut Values, names: Names, hidden: usize) {
         let width = self.bias.len();
         self.channels.resize(hidden, Channel::dead(width));
         let each = || self.channels.iter();
-        let tensors = [
-            each().flat_map(|channel| &channel.inputs).copied().collect(),
-            each().map(|channel| channel.bias).collect(),
-            each().flat_map(|channel| channel.kernel).collect(),
-            each().map(|channel| channel.kernel_bias).collect(),
-            (0..width).flat_map(|output| each().map(move |channel| channel.outputs[output])).collect(),
-            self.bias,
-        ];
-        values.extend(Self::TENSORS.map(|name| format!("{}.mlp.{name}", self.block)).into_iter().zip(tensors));
+        let mut layer = |name, weight, bias| values.extend(tensors(&self.block, name).into_iter().zip([weight, bias]));
+        let inputs = each().flat_map(|channel| &channel.inputs).copied().collect();
+        layer(names.first, inputs, each().map(|channel| channel.bias).collect());
+        if let Some(mix) = names.mix {
+            let kernels = each().flat_map(|channel| channel.kernel).collect();
+            layer(mix, kernels, each().map(|channel| channel.kernel_bias).collect());
+        }
+        let outputs = (0..width).flat_map(|output| each().map(move |channel| channel.outputs[output])).collect();
+        layer(names.second, outputs, self.bias);
     }
+}
+
+fn tensors(block: &str, layer: &str) -> [String; 2] {
+    ["weight", "bias"].map(|kind| format!("{block}.{layer}.{kind}"))
 }
