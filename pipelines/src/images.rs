@@ -15,21 +15,27 @@ pub const EXTENSIONS: &[&str] =
 
 /// The images of a folder in natural order, without hidden files, other files and subfolders. An error if none.
 pub fn list_images(folder: &Path) -> Result<Vec<PathBuf>, Error> {
-    let unreadable = |cause| Error::unreadable(folder, cause);
-    let mut images = Vec::new();
-    for entry in fs::read_dir(folder).map_err(unreadable)? {
-        let entry = entry.map_err(unreadable)?;
-        let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
-        if !name.starts_with('.') && has_extension(&path, EXTENSIONS) && !path.is_dir() {
-            images.push((natural_key(&name), path));
-        }
-    }
+    let images = list_files(folder, EXTENSIONS)?;
     if images.is_empty() {
         let remedy = "name the folder that directly holds the PNG, JPEG, BMP, PNM, WebP or TIFF files";
         return Err(Error::unusable(folder, "no images in this folder", remedy));
     }
-    images.sort();
-    Ok(images.into_iter().map(|(_, path)| path).collect())
+    Ok(images)
+}
+
+/// The files of a folder that have one of these extensions and are not hidden, in natural order.
+pub fn list_files(folder: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>, Error> {
+    let unreadable = |cause| Error::unreadable(folder, cause);
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder).map_err(unreadable)? {
+        let entry = entry.map_err(unreadable)?;
+        let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
+        if !name.starts_with('.') && has_extension(&path, extensions) && !path.is_dir() {
+            files.push((natural_key(&name), path));
+        }
+    }
+    files.sort();
+    Ok(files.into_iter().map(|(_, path)| path).collect())
 }
 
 /// The name in lower case, with each run of digits preceded by its length, so that numbers sort by value.

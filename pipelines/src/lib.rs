@@ -37,7 +37,7 @@ pub use datasets::{DatasetLeg, Purpose};
 pub use error::Error;
 pub use frame::{Frame, FrameRate, Mask};
 pub use framing::{Framer, Framing, Region};
-pub use images::{encode_image, list_images, read_image};
+pub use images::{encode_image, list_files, list_images, read_image};
 pub use info::{MaskInfo, Transform, Validity};
 pub use masks::{decode_mask, encode_mask, read_label, write_mask};
 pub use outlet::OutputStatus;
@@ -47,7 +47,7 @@ pub use rtp::{Coded, Coding, RtpStamp};
 pub use scaler::Scaler;
 pub use secrets::hide_passwords;
 pub use sim::Simulator;
-pub use source::{Source, open};
+pub use source::{Source, has_extension, open, open_file};
 pub use surface::Surface;
 #[cfg(feature = "gstreamer")]
 pub use video::frame_from_sample;

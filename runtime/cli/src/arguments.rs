@@ -3,7 +3,7 @@
 use std::{num::NonZeroUsize, path::PathBuf};
 
 use acclimate_service::{
-    Course, EngineChoice, Error, Layers, Method, OnnxOrder, Options, Pace, Paths, Rate, Size, Weather, learner,
+    Asked, Course, EngineChoice, Error, Layers, Method, OnnxOrder, Options, Pace, Paths, Rate, Size, Weather, learner,
     tensorrt,
 };
 use clap::{Args, Parser, ValueEnum, value_parser};
@@ -26,20 +26,25 @@ Exit status: 0 when done, 1 after a failure, 2 for bad usage or input.";
 pub enum Command {
     /// Segment a camera, a video or a folder of images, and learn from it
     Run {
-        /// A video file, a folder of images, one image, sim: for the simulated street, /dev/videoN, a URI such as
-        /// rtsp://..., csi://N, gst:PIPELINE or ros:/TOPIC [default: the cameras of --config]
+        /// A video file, a folder of images, one image, a recording or ROS 2 bag (.mcap), sim: for the simulated
+        /// street, /dev/videoN, a URI such as rtsp://..., csi://N, gst:PIPELINE or ros:/TOPIC [default: the cameras of
+        /// --config]
         source: Option<PathBuf>,
+        /// Record the frames and all that decides their masks, to be replayed to the bit (.mcap)
+        #[arg(long, value_name = "FILE")]
+        record: Option<PathBuf>,
         #[command(flatten)]
         job: TrainedJob,
     },
-    /// Run labelled legs in order, and score each
+    /// Score labelled legs, judge a scenario, or play a recording as it happened
     Replay {
-        /// Folders holding images/ and, optionally, labels/; or sim:. LEG@WEATHER lays weather over one
+        /// Folders holding images/ and, optionally, labels/; videos; .mcap files; or sim:. LEG@WEATHER lays weather
+        /// over one. Or else one scenario (.toml)
         #[arg(required = true, value_name = "LEG")]
         legs: Vec<PathBuf>,
-        /// Times to go through all the legs
-        #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
-        rounds: u32,
+        /// Times to go through all the legs [default: 1, or the scenario's]
+        #[arg(long, value_parser = value_parser!(u32).range(1..))]
+        rounds: Option<u32>,
         #[command(flatten)]
         job: TrainedJob,
     },
@@ -217,13 +222,14 @@ pub struct TrainedJob {
 
 #[derive(Args)]
 pub struct Tuning {
-    /// acclimate, frozen, bn, tent, cotta, cotica, hybrid or hybrid-icat [default: acclimate]
-    #[arg(long)]
-    method: Option<Method>,
+    /// acclimate, frozen, bn, tent, cotta, cotica, hybrid or hybrid-icat. Several, with commas between, are compared
+    /// [default: acclimate]
+    #[arg(long, value_delimiter = ',', value_parser = |name: &str| name.trim().parse::<Method>())]
+    method: Vec<Method>,
     /// Whether frames wait for learning [default: realtime for cameras, else lockstep]
     #[arg(long, value_enum, ignore_case = true)]
     pace: Option<PaceName>,
-    /// Frames a second under --pace realtime [default: the video's own, or 30]
+    /// Frames a second under --pace realtime or camera [default: the video's own, or 30]
     #[arg(long, value_name = "HZ", allow_negative_numbers = true)]
     rate: Option<Rate>,
     #[command(flatten)]
@@ -244,9 +250,9 @@ pub struct Running {
     /// Stop after this many frames; for train, take so many steps [default: all, or 20 for bench]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     frames: Option<u64>,
-    /// Seeds weather, new adapters and the student's masks; a resumed state keeps its own
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    seed: u64,
+    /// Seeds weather, new adapters and the student's masks; a resumed state keeps its own [default: 0]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
     /// Threads of the CPU engine [default: one per processor]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=512))]
     threads: Option<u16>,
@@ -264,13 +270,24 @@ enum PaceName {
     Lockstep,
     /// Serve frames at their rate, and learn from those that there is time for
     Realtime,
+    /// As realtime, and drop the frames that serving has no time for
+    Camera,
 }
 
 impl Tuning {
-    pub fn options(self, is_live: bool) -> Result<Options, Error> {
+    /// For a command that runs one method.
+    pub fn single(self) -> Result<Options, Error> {
+        if self.method.len() > 1 {
+            return Err(Error::BadInput("give one --method; only run and replay compare several".into()));
+        }
+        self.options(false)
+    }
+
+    fn options(self, is_live: bool) -> Result<Options, Error> {
         let usual = if is_live { PaceName::Realtime } else { PaceName::Lockstep };
         let pace = match (self.pace.unwrap_or(usual), self.rate) {
             (PaceName::Realtime, rate) => Pace::Realtime(rate),
+            (PaceName::Camera, rate) => Pace::Camera(rate),
             (PaceName::Lockstep, None) => Pace::Lockstep,
             (PaceName::Lockstep, Some(_)) => {
                 return Err(Error::BadInput(
@@ -279,7 +296,11 @@ impl Tuning {
             }
         };
         let mut options = self.running.options()?;
-        (options.method, options.pace) = (self.method.unwrap_or(options.method), pace);
+        if let Some(twice) = self.method.iter().enumerate().find(|&(at, method)| self.method[..at].contains(method)) {
+            return Err(Error::BadInput(format!("--method names {} twice", twice.1)));
+        }
+        (options.method, options.pace) = (self.method.first().copied().unwrap_or(options.method), pace);
+        options.asked = Asked { methods: self.method, pace: self.pace.is_some(), ..options.asked };
         Ok(options)
     }
 }
@@ -298,7 +319,7 @@ impl Running {
         (options.model, options.offline) = (model.or(options.model), offline || options.offline);
         (options.engine, options.size) = (engine.unwrap_or(options.engine), size.or(options.size));
         options.threads = threads.and_then(|threads| NonZeroUsize::new(threads.into())).or(options.threads);
-        (options.frames, options.seed) = (frames, seed);
+        (options.frames, options.seed, options.asked.seed) = (frames, seed.unwrap_or(0), seed.is_some());
         Ok(options)
     }
 }
@@ -308,6 +329,6 @@ impl TrainedJob {
         let Self { state, masks, overlay, reports, compare, view, weather, tuning } = self;
         let mut options = tuning.options(is_live)?;
         options.weather = weather.unwrap_or_default();
-        Ok((options, Paths { state, masks, overlay, reports, chronicle: false, compare, view }))
+        Ok((options, Paths { state, masks, overlay, reports, compare, view, ..Paths::default() }))
     }
 }

@@ -8,11 +8,11 @@ use std::{
     },
 };
 
-use acclimate_service::{Epoch, Error, LegReport, Observer, Report};
+use acclimate_service::{Epoch, Error, LegReport, Observer, Paths, Report};
 use indicatif::{DecimalBytes, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::logging;
+use crate::{logging, summary};
 
 pub struct Console {
     bar: ProgressBar,
@@ -20,7 +20,7 @@ pub struct Console {
     is_journal: bool,
     in_table: bool,
     /// Whether the table of legs has a column for the frozen model.
-    pub compares: bool,
+    compares: bool,
 }
 
 impl Console {
@@ -72,7 +72,7 @@ impl Console {
             self.scores(
                 "",
                 "mean",
-                report.frames,
+                report.frames + report.dropped,
                 [report.miou, report.frozen_miou, report.pixel_accuracy, report.updates.full_share()],
             );
         }
@@ -117,6 +117,15 @@ impl Observer for Console {
             None => "{spinner} {pos} frames, {per_sec:1}",
         };
         self.show_progress(template, frames);
+    }
+
+    fn next_run(&mut self, name: Option<&str>, compares: bool) {
+        (self.in_table, self.compares) = (false, compares);
+        name.into_iter().for_each(|name| self.print(&format!("\n== {name} ==")));
+    }
+
+    fn run_done(&mut self, report: &Report, paths: &Paths) {
+        summary::of_drive(self, report, paths);
     }
 
     fn frame_done(&mut self) {

@@ -10,8 +10,8 @@ mod summary;
 use std::io::{self, Write};
 
 use acclimate_service::{
-    Error, Health, bench, calibrate, compile, doctor, export, hide_passwords, is_live, learner, replay, run, tensorrt,
-    train,
+    Error, Health, Paths, bench, calibrate, compile, doctor, export, hide_passwords, is_live, learner, replay, run,
+    tensorrt, train,
 };
 use arguments::Command;
 use clap::{CommandFactory, Parser};
@@ -53,17 +53,16 @@ fn execute(command: Command) -> Result<(), Error> {
 
 fn dispatch(command: Command, console: &mut Console) -> Result<(), Error> {
     match command {
-        Command::Run { source, job } => {
+        Command::Run { source, record, job } => {
             let (options, paths) = job.split(is_live(source.as_deref()))?;
-            for report in run(source.as_deref(), &options, &paths, console)? {
-                summary::of_drive(console, &report, &paths);
-            }
+            let paths = Paths { record, ..paths };
+            let reports = run(source.as_deref(), &options, &paths, console)?;
+            summary::of_runs(console, &reports, &paths)?;
         }
         Command::Replay { legs, rounds, job } => {
             let (options, paths) = job.split(false)?;
-            console.compares = paths.compare || paths.wants_page();
-            let report = replay(&legs, rounds, &options, &paths, console)?;
-            summary::of_drive(console, &report, &paths);
+            let reports = replay(&legs, rounds, &options, &paths, console)?;
+            summary::of_runs(console, &reports, &paths)?;
         }
         Command::Calibrate { source, out, canaries, running } => {
             let frames = calibrate(&source, &out, canaries.count(), &running.frozen()?, console)?;
@@ -76,7 +75,7 @@ fn dispatch(command: Command, console: &mut Console) -> Result<(), Error> {
             summary::of_training(console, &trained, &course.out);
         }
         Command::Bench { tuning } => {
-            let mut options = tuning.options(false)?;
+            let mut options = tuning.single()?;
             options.model.get_or_insert("b0".into());
             let timing = bench(&options, console)?;
             console.end_progress();
@@ -87,7 +86,7 @@ fn dispatch(command: Command, console: &mut Console) -> Result<(), Error> {
             console.print(&written);
         }
         Command::Compile { tuning } => {
-            let compiled = compile(&tuning.options(false)?, console)?;
+            let compiled = compile(&tuning.single()?, console)?;
             console.print(&match compiled {
                 Some((path, true)) => format!("Built {}.", path.display()),
                 Some((path, false)) => format!("{} is up to date.", path.display()),
@@ -95,7 +94,7 @@ fn dispatch(command: Command, console: &mut Console) -> Result<(), Error> {
             });
         }
         Command::Doctor { state, tuning } => {
-            let checks = doctor(tuning.options(false), state.as_deref(), console);
+            let checks = doctor(tuning.single(), state.as_deref(), console);
             summary::of_checks(console, &checks);
             let broken = checks.iter().filter(|check| check.health == Health::Broken).count();
             if broken > 0 {

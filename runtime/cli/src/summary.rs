@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use acclimate_service::{Check, Error, Health, Paths, Report, Trained, hide_passwords};
+use acclimate_service::{Check, Error, FaultReport, Health, Judged, Paths, Report, Trained, hide_passwords};
 use clap::CommandFactory;
 
 use crate::{
@@ -30,6 +30,9 @@ pub fn of_drive(console: &Console, report: &Report, paths: &Paths) {
         let (late, learnt) = (report.late, updates.full + updates.adapter);
         console
             .print(&format!("In real time at {rate}: {late} late, {learnt} learnt from, {} skipped.", updates.skipped));
+    }
+    if report.dropped > 0 && report.camera.is_none() {
+        console.print(&format!("{} more frames got no mask.", report.dropped));
     }
     if generation.end > generation.start {
         let kept = paths
@@ -59,11 +62,41 @@ pub fn of_drive(console: &Console, report: &Report, paths: &Paths) {
     if let Some((frozen, adapted)) = report.frozen_miou.zip(report.shadow_miou.or(report.miou)) {
         console.print(&format!("mIoU: {frozen:.2} frozen, {adapted:.2} with {method} ({:+.2}).", adapted - frozen));
     }
-    let written = paths.masks.iter().chain(&paths.overlay).chain(&paths.reports);
+    for FaultReport { kind, first, recovery_ms, recovery_frames, .. } in &report.faults {
+        let after = |(frames, ms)| format!("whole again {frames} frames and {ms:.0} ms after its end");
+        let ending = recovery_frames.zip(*recovery_ms).map_or("not whole again by the last frame".into(), after);
+        console.print(&format!("Fault at frame {first}, {kind}: {ending}."));
+    }
+    for Judged { passed, message, .. } in &report.expectations {
+        console.print(&format!("{}  {message}", if *passed { "pass" } else { "FAIL" }));
+    }
+}
+
+/// Fails if any expectation has.
+pub fn of_runs(console: &Console, reports: &[Report], paths: &Paths) -> Result<(), Error> {
+    if reports.len() > 1 && reports[0].camera.is_none() {
+        let width = reports.iter().map(|report| report.name().chars().count()).max().unwrap_or(0).max(3);
+        let row = |name: &str, cells: [String; 5]| {
+            console.print(&cells.iter().fold(format!("{name:<width$}"), |row, cell| format!("{row}  {cell:>8}")));
+        };
+        console.print("");
+        row("run", ["mIoU", "gain", "p99 ms", "dropped", "updates"].map(String::from));
+        for report in reports {
+            let counts = [report.dropped, report.updates.full + report.updates.adapter].map(|count| count.to_string());
+            let ([dropped, updates], p99) = (counts, cell(Some(report.latency_ms.p99)));
+            row(report.name(), [cell(report.miou), cell(report.gain()), p99, dropped, updates]);
+        }
+    }
+    let written = paths.masks.iter().chain(&paths.overlay).chain(&paths.record).chain(&paths.reports);
     let written: Vec<String> = written.map(|path| hide_passwords(&path.to_string_lossy())).collect();
     if !written.is_empty() {
         console.print(&format!("Wrote {}.", written.join(", ")));
     }
+    let mut failures = reports.iter().flat_map(|report| report.failures().map(move |failure| (report, failure)));
+    let Some((report, first)) = failures.next() else { return Ok(()) };
+    let (failed, all) = (1 + failures.count(), reports.iter().map(|report| report.expectations.len()).sum::<usize>());
+    let run = report.name.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
+    Err(Error::Failed(format!("{failed} of {all} expectations failed; the first: {run}{}", first.message)))
 }
 
 pub fn of_training(console: &Console, trained: &Trained, out: &Path) {

@@ -11,6 +11,7 @@ mod node;
 mod publisher;
 mod settings;
 mod subscriber;
+pub mod wire;
 mod writer;
 
 pub use node::{Node, check_topic};

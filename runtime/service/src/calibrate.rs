@@ -24,7 +24,7 @@ pub fn calibrate(
     options: &Options,
     observer: &mut dyn Observer,
 ) -> Result<usize, Error> {
-    let mut source = acclimate_pipelines::open(&leg::images_of(frames))?;
+    let mut source = crate::recording::open_source(&leg::images_of(frames))?;
     let order = Order::new(options, leg::footage([frames]), observer)?;
     let checkpoint = order.model.trained()?;
     // An export is measured without the corrections in its norms, which are for other weather.

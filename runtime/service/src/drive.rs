@@ -2,21 +2,27 @@
 
 use std::{
     path::{Path, PathBuf},
-    time::Instant,
+    thread,
+    time::{Duration, Instant},
 };
 
 use acclimate_graph::Size;
-use acclimate_pipelines::{Frame, FrameRate, Mask, Weather};
+use acclimate_pipelines::{Frame, FrameRate, Framing, Mask};
 
 use crate::{
-    Chronicle, Error, GuardReport, LegReport, Observer, Options, Paths, Report, Sight,
+    Chronicle, Error, GuardReport, LegReport, Observer, Options, Pace, Paths, Report, Sight,
+    hazards::Hazards,
     model::Footage,
     outputs::Outputs,
+    recording::{Header, Recorder, Taken},
     rig::{Order, Rig},
     score::{mean, percent, rounded},
     session::Session,
     watch::Watch,
 };
+
+/// The longest sleep before looking for a stop signal.
+const NAP: Duration = Duration::from_millis(50);
 
 /// What is known of the frames before the first is read.
 #[derive(Default)]
@@ -33,27 +39,22 @@ pub struct Route {
     pub inputs: Vec<PathBuf>,
     /// Where the first masks go, within the folder of masks.
     pub mask_folders: Vec<PathBuf>,
-}
-
-/// Of one frame.
-pub struct Masks<'a> {
-    pub served: &'a Mask,
-    /// When comparing.
-    pub frozen: Option<&'a Mask>,
-    /// In shadow mode, what would have been served.
-    pub shadow: Option<&'a Mask>,
+    /// If they come from one: its name, and what the network is shown of them.
+    pub camera: Option<(String, Framing)>,
 }
 
 pub struct Drive<'a> {
-    options: &'a Options,
+    order: Order<'a>,
+    state: Option<PathBuf>,
     observer: &'a mut dyn Observer,
     pub session: Session,
     pub outputs: Outputs,
     /// If a page is asked for. It ends up in the report.
     pub chronicle: Option<Chronicle>,
-    /// That the next frame has in the chronicle. It counts up from 0, unless it is set.
+    /// Of the next frame. It counts up from 0, the frames that get no mask too.
     pub number: u64,
     watch: Option<Watch>,
+    recorder: Option<Recorder>,
     /// In shadow mode, the pixels on which the two masks agree, and all of them.
     agreement: [u64; 2],
     legs: Vec<LegReport>,
@@ -79,14 +80,22 @@ impl<'a> Drive<'a> {
         place: impl FnOnce(&mut Order<'_>) -> Result<Rig, Error>,
     ) -> Result<Self, Error> {
         let options = order.options;
-        let mut order =
-            Order { mask_size: route.size, rate: options.pace.rate(route.rate), may_fall_back: true, ..order };
+        let (rate, may_fall_back, records) =
+            (options.pace.rate(route.rate), order.origin.is_none(), paths.record.is_some());
+        let mut order = Order { mask_size: route.size, rate, may_fall_back, records, ..order };
         route.inputs.extend(order.model.trained()?.files().into_iter().chain(options.layers.file.clone()));
         let rig = place(&mut order)?;
         let outputs = Outputs::open(paths, &route, &rig.job().network.config.class_names())?;
         let watch = Watch::open(paths, &route, &order, &rig)?;
         // Last, so that no other mistake even creates the state folder.
-        let session = Session::start(rig, &order, paths.state.as_deref())?;
+        let mut session = Session::start(rig, &order, paths.state.as_deref())?;
+        let recorder = paths.record.as_ref().map(|path| {
+            let is_patient = route.camera.is_none() || options.pace == Pace::Lockstep;
+            let (camera, framing) = route.camera.take().unwrap_or(("camera".into(), Framing::default()));
+            let header = Header { framing, ..Header::of(&order, &session.rig.team, session.rig.method) };
+            Recorder::start(path, header, session.take_origin(), &camera, is_patient)
+        });
+        let recorder = recorder.transpose()?;
 
         let mut description = session.describe();
         if session.generation().start > 0 {
@@ -101,14 +110,16 @@ impl<'a> Drive<'a> {
             (Footage::Real, true) => {
                 log::warn!("the bundled model has seen only the simulator, so its masks of real footage mean little")
             }
-            (Footage::Real, false) => {}
+            (Footage::Real, false) | (Footage::Recorded, _) => {}
         }
         if let Some(url) = watch.as_ref().and_then(|watch| watch.describe(&session, &route)) {
             observer.note(&format!("The live view is at {url}"));
         }
         observer.started(&description, route.frames.into_iter().chain(options.frames).min());
         Ok(Self {
-            options,
+            order,
+            state: paths.state.clone(),
+            recorder,
             observer,
             chronicle: paths
                 .wants_page()
@@ -123,36 +134,84 @@ impl<'a> Drive<'a> {
         })
     }
 
-    pub fn wants_frame(&self) -> bool {
-        !self.observer.wants_stop() && self.options.frames.is_none_or(|limit| self.session.frames() < limit)
+    /// Drops the session, as a kill would, and starts another from the state folder. The counts go on.
+    pub fn restarted(mut self) -> Result<Self, Error> {
+        self.session.die();
+        let estate = self.session.into_estate();
+        self.session = Session::start(self.order.place()?, &self.order, self.state.as_deref())?;
+        let text = format!("started again, from generation {}", self.session.generation().start);
+        self.observer.note(&format!("Frame {}: {text}.", self.number));
+        self.chronicle.iter_mut().for_each(|chronicle| chronicle.note(self.number, &text));
+        self.session.inherit(estate);
+        Ok(self)
     }
 
-    /// Lays `own` weather and then the job's over the next frame, which is number `index` of the `count` in its leg.
-    pub fn weather(&self, mut frame: Frame, own: &Weather, index: u64, count: u64) -> Result<Frame, Error> {
-        let progress = index as f32 / count.saturating_sub(1).max(1) as f32;
-        own.then(&self.options.weather).apply(&mut frame, self.options.seed, self.session.frames(), progress)?;
+    pub fn hazards(&self) -> &Hazards {
+        &self.order.config.hazards
+    }
+
+    pub fn wants_frame(&self) -> bool {
+        !self.observer.wants_stop() && self.order.options.frames.is_none_or(|limit| self.session.frames() < limit)
+    }
+
+    /// Lays the job's weather over the next frame, which is one of `count`.
+    pub fn weather(&self, mut frame: Frame, count: u64) -> Result<Frame, Error> {
+        let (options, progress) = (self.order.options, self.number as f32 / count.saturating_sub(1).max(1) as f32);
+        options.weather.apply(&mut frame, options.seed, self.number, progress)?;
         Ok(frame)
     }
 
     /// Serves `frame`, writes its mask as `name`, and only then learns from it. `caption` says where it is from.
-    pub fn take(
-        &mut self,
-        frame: &Frame,
-        label: Option<&Mask>,
-        name: &Path,
-        caption: &str,
-    ) -> Result<Masks<'_>, Error> {
+    pub fn take(&mut self, frame: &Frame, label: Option<&Mask>, name: &Path, caption: &str) -> Result<(), Error> {
         self.serve(frame)?;
         self.outputs.write_mask(name, self.session.mask())?;
         self.learn(frame, label, caption)
     }
 
     pub fn serve(&mut self, frame: &Frame) -> Result<(), Error> {
+        self.session.unserved = self.number.saturating_sub(self.session.frames());
         self.session.serve(frame, self.observer).map(drop)
     }
 
+    /// The next frame gets no mask. The frozen model still sees `frame`, if the camera sent one. With `waits`, its
+    /// time has yet to pass.
+    pub fn skip(&mut self, frame: Option<&Frame>, label: Option<&Mask>, waits: bool) -> Result<(), Error> {
+        if waits {
+            self.session.pass(|| self.observer.wants_stop());
+        }
+        self.watch.iter_mut().try_for_each(|watch| watch.glance(frame, label.is_some()))?;
+        self.observer.frame_done();
+        self.number += 1;
+        self.session.idle()
+    }
+
+    /// No frame comes for so long.
+    pub fn stall(&mut self, time: Duration) -> Result<(), Error> {
+        let until = Instant::now() + time;
+        while let Some(left) = until.checked_duration_since(Instant::now()).filter(|_| !self.observer.wants_stop()) {
+            thread::sleep(left.min(NAP));
+            self.session.idle()?;
+        }
+        Ok(())
+    }
+
+    /// Of the last frame, if it is compared.
+    pub fn frozen_mask(&self) -> Option<&Mask> {
+        self.watch.as_ref()?.frozen_mask()
+    }
+
+    pub fn is_recording(&self) -> bool {
+        self.recorder.is_some()
+    }
+
+    /// Adds the frame that was learnt from last to the recording.
+    pub fn record(&mut self, taken: Option<Taken<'_>>) {
+        let both = self.recorder.iter_mut().zip(taken);
+        both.for_each(|(recorder, taken)| recorder.frame(self.number - 1, taken, &self.session.last));
+    }
+
     /// Learns from `frame`, whose mask has been served, and shows it to those who watch. Only they see `label`.
-    pub fn learn(&mut self, frame: &Frame, label: Option<&Mask>, caption: &str) -> Result<Masks<'_>, Error> {
+    pub fn learn(&mut self, frame: &Frame, label: Option<&Mask>, caption: &str) -> Result<(), Error> {
         self.session.learn(frame)?;
         self.watch.iter_mut().try_for_each(|watch| watch.see(frame, label.is_some(), &self.session))?;
         self.observer.frame_done();
@@ -168,7 +227,7 @@ impl<'a> Drive<'a> {
                 ..Sight::served(self.number, frame, session)
             })?;
         }
-        self.number += 1;
+        self.number = self.number.saturating_add(1);
         match (self.outputs.overlay(), self.watch.as_ref().is_some_and(|watch| watch.compare)) {
             (Some(overlay), true) => {
                 let adapted = (session.rig.method.name(), Some(session.adapted_mask()));
@@ -181,7 +240,7 @@ impl<'a> Drive<'a> {
             let same = shadow.classes.iter().zip(&session.mask().classes).filter(|(a, b)| a == b).count();
             self.agreement = [self.agreement[0] + same as u64, self.agreement[1] + shadow.classes.len() as u64];
         }
-        Ok(Masks { served: session.mask(), frozen, shadow: session.shadow_mask() })
+        Ok(())
     }
 
     pub fn end_leg(&mut self, leg: LegReport) {
@@ -197,12 +256,25 @@ impl<'a> Drive<'a> {
     }
 
     /// Closes a drive that ended with `outcome`. What was learnt is saved, unless the input turned out to be bad.
-    pub fn finish(mut self, outcome: Result<(), Error>) -> Result<Report, Error> {
+    pub fn finish(self, outcome: Result<(), Error>) -> Result<Report, Error> {
+        self.finish_with(outcome, |report| report)
+    }
+
+    /// As [`finish`](Self::finish), with `amend` to add to the report before it is written.
+    pub fn finish_with(
+        mut self,
+        outcome: Result<(), Error>,
+        amend: impl FnOnce(Report) -> Report,
+    ) -> Result<Report, Error> {
         let seconds = self.started.elapsed().as_secs_f64();
         let [learnt, saved] = self.session.close(!matches!(outcome, Err(Error::BadInput(_))));
         self.report_legs();
         let closed = self.outputs.finish_overlay();
-        let mut errors = [outcome, learnt, saved, closed].into_iter().filter_map(Result::err);
+        let recorded = self.recorder.take().map_or(Ok(()), |recorder| {
+            recorder.commands(&self.session.commands);
+            recorder.finish()
+        });
+        let mut errors = [outcome, learnt, saved, closed, recorded].into_iter().filter_map(Result::err);
         if let Some(first) = errors.next() {
             errors.filter(|other| other.to_string() != first.to_string()).for_each(|other| log::warn!("{other}"));
             return Err(first);
@@ -211,13 +283,13 @@ impl<'a> Drive<'a> {
         let mean = |score: fn(&LegReport) -> Option<f64>| mean(&self.legs.iter().filter_map(score).collect::<Vec<_>>());
         let shadow_agreement = percent(self.agreement[0], self.agreement[1]).map(rounded);
         let guard = GuardReport { shadow_agreement, ..self.session.guard_report() };
-        let report = Report {
+        let report = amend(Report {
             method: self.session.rig.method.name(),
             fallback: self.session.rig.fallback,
             engine: self.session.engine(),
             engine_reason: self.session.engine_reason(),
             tensorrt: self.session.tensorrt_report(),
-            pace: self.options.pace.name(),
+            pace: self.order.options.pace.name(),
             rate: self.session.rate(),
             size: self.session.job().size.to_string(),
             classes: self.session.class_names(),
@@ -237,7 +309,7 @@ impl<'a> Drive<'a> {
             generation: self.session.generation(),
             chronicle: self.chronicle,
             ..Report::default()
-        };
+        });
         self.outputs.write_report(&report)?;
         Ok(report)
     }

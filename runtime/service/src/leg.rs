@@ -1,7 +1,8 @@
-//! A leg of a drive: a folder holding `images/` and, optionally, `labels/`; or a stretch of the simulator's street.
+//! A leg of a drive: a folder holding `images/` and, optionally, `labels/`, a stretch of the simulator's
+//! street, a video or a bag.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     ffi::{OsStr, OsString},
     fs,
     ops::Range,
@@ -11,9 +12,13 @@ use std::{
 use acclimate_pipelines::{
     Frame, FrameRate, Mask, Simulator, Weather, class_named, list_images, read_image, read_label,
 };
+use acclimate_tape::is_bag;
 use unicode_normalization::UnicodeNormalization;
 
-use crate::{Error, model::Footage, score::IGNORED};
+use crate::{Error, model::Footage, recording::open_source, run::mask_name, score::IGNORED};
+
+/// A frame without its leg's weather, and its label at the same size.
+pub type Labelled = (Frame, Option<Mask>);
 
 pub struct Leg {
     pub name: String,
@@ -25,6 +30,16 @@ enum Frames {
     Files(Vec<Sample>),
     /// With the model's class for each of the simulator's.
     Simulated(Simulator, Range<u64>, Vec<u8>),
+    Stream(Stream),
+}
+
+/// Frames that can be read only in their order.
+struct Stream {
+    path: PathBuf,
+    frames: u64,
+    rate: Option<FrameRate>,
+    /// One for each frame, or none.
+    labels: Vec<PathBuf>,
 }
 
 struct Sample {
@@ -37,18 +52,40 @@ fn stem(path: &Path) -> &OsStr {
 }
 
 impl Leg {
-    /// Legs are named after their folders. A name that comes again gets a number, so that no masks are overwritten.
+    /// Legs are named after their folders.
     pub fn open_all(given: &[PathBuf]) -> Result<Vec<Self>, Error> {
-        let mut legs: Vec<Self> = Vec::new();
-        for given in given {
-            for mut leg in Self::open(given)? {
-                let names = [leg.name.clone()].into_iter().chain((2..).map(|count| format!("{}-{count}", leg.name)));
-                leg.name =
-                    names.into_iter().find(|name| legs.iter().all(|other| other.name != *name)).unwrap_or_default();
-                legs.push(leg);
-            }
-        }
+        let legs: Vec<_> = given.iter().map(|given| Self::open(given)).collect::<Result<_, _>>()?;
+        let mut legs: Vec<Self> = legs.into_iter().flatten().collect();
+        name_apart(legs.iter_mut().map(|leg| &mut leg.name));
         Ok(legs)
+    }
+
+    /// Also takes a bare folder of images. `labels` is a folder with one for each frame, in their order.
+    pub fn open_any(given: &Path, labels: Option<&Path>) -> Result<Vec<Self>, Error> {
+        let is_bare = list_images(given).is_ok() && subfolder(given, "images")?.is_none();
+        if is_bare || labels.is_some() { Ok(vec![Self::open_stream(given, labels)?]) } else { Self::open(given) }
+    }
+
+    fn open_stream(path: &Path, labels: Option<&Path>) -> Result<Self, Error> {
+        let mut source = open_source(path)?;
+        let (declared, rate) = (source.frame_count(), source.frame_rate());
+        let count = || {
+            std::iter::from_fn(|| source.next_frame().transpose()).try_fold(0, |count, frame| frame.map(|_| count + 1))
+        };
+        let frames = declared.map_or_else(count, Ok)?;
+        let files = labels.map(list_images).transpose()?.unwrap_or_default();
+        if let Some(labels) = labels.filter(|_| files.len() as u64 != frames) {
+            return Err(Error::bad_input(labels, format!("it has {} labels, for {frames} frames", files.len())));
+        }
+        // A topic's own slashes are no folders.
+        let text = path.to_string_lossy();
+        let file = text.rsplit_once('#').filter(|_| !path.exists()).map_or(path, |(file, _)| file.as_ref());
+        let name = file.file_stem().map_or("leg".into(), |name| name.to_string_lossy().into());
+        Ok(Self {
+            name,
+            weather: Weather::default(),
+            frames: Frames::Stream(Stream { path: path.into(), frames, rate, labels: files }),
+        })
     }
 
     /// `given` is a folder or, if there is none of that name, `FOLDER@WEATHER`.
@@ -66,6 +103,9 @@ impl Leg {
     }
 
     fn open_plain(given: &Path) -> Result<Vec<Self>, Error> {
+        if given.is_file() || is_bag(given) {
+            return Ok(vec![Self::open_stream(given, None)?]);
+        }
         let Some(simulator) = Simulator::named(given).transpose()? else { return Ok(vec![Self::open_folder(given)?]) };
         let leg = |(name, range)| {
             let frames = Frames::Simulated(simulator.clone(), range, (0..=u8::MAX).collect());
@@ -95,34 +135,60 @@ impl Leg {
         match &self.frames {
             Frames::Files(samples) => samples.len() as u64,
             Frames::Simulated(_, range, _) => range.end - range.start,
+            Frames::Stream(stream) => stream.frames,
         }
     }
 
     pub fn rate(&self) -> Option<FrameRate> {
-        if let Frames::Simulated(simulator, ..) = &self.frames { Some(simulator.rate()) } else { None }
+        match &self.frames {
+            Frames::Files(_) => None,
+            Frames::Simulated(simulator, ..) => Some(simulator.rate()),
+            Frames::Stream(stream) => stream.rate,
+        }
+    }
+
+    /// Its video, its bag or its bare folder.
+    pub fn stream(&self) -> Option<&Path> {
+        if let Frames::Stream(stream) = &self.frames { Some(&stream.path) } else { None }
     }
 
     pub fn is_labelled(&self) -> bool {
-        !matches!(&self.frames, Frames::Files(samples) if samples[0].label.is_none())
+        matches!(self.frames, Frames::Simulated(..)) || self.label_files().next().is_some()
     }
 
     /// The files of its labels, in order.
     pub fn label_files(&self) -> impl Iterator<Item = &Path> {
         let samples = if let Frames::Files(samples) = &self.frames { &samples[..] } else { &[] };
-        samples.iter().filter_map(|sample| sample.label.as_deref())
+        let listed = if let Frames::Stream(stream) = &self.frames { &stream.labels[..] } else { &[] };
+        samples.iter().filter_map(|sample| sample.label.as_deref()).chain(listed.iter().map(PathBuf::as_path))
     }
 
     /// An image's name with the extension of a mask.
     pub fn mask_name(&self, index: u64) -> OsString {
         match &self.frames {
             Frames::Files(samples) => [stem(&samples[index as usize].image), ".png".as_ref()].into_iter().collect(),
-            Frames::Simulated(_, range, _) => format!("{:06}.png", range.start + index).into(),
+            Frames::Simulated(_, range, _) => mask_name(range.start + index).into(),
+            Frames::Stream(_) => mask_name(index).into(),
         }
     }
 
-    /// A frame without the leg's weather, and its label at the same size.
-    pub fn read(&self, index: u64) -> Result<(Frame, Option<Mask>), Error> {
+    pub fn read_from(&self, start: u64) -> Result<Box<dyn Iterator<Item = Result<Labelled, Error>> + '_>, Error> {
+        let Frames::Stream(Stream { path, labels, .. }) = &self.frames else {
+            return Ok(Box::new((start..self.len()).map(|index| self.read(index))));
+        };
+        let mut source = open_source(path)?;
+        (0..start).try_for_each(|_| source.next_frame().map(drop))?;
+        let frames = std::iter::from_fn(move || source.next_frame().transpose());
+        Ok(Box::new(frames.zip(start as usize..).map(|(frame, index)| {
+            let frame = frame?;
+            let label = labels.get(index).map(|path| label_for(&frame, path)).transpose()?;
+            Ok((frame, label))
+        })))
+    }
+
+    pub fn read(&self, index: u64) -> Result<Labelled, Error> {
         match &self.frames {
+            Frames::Stream(stream) => Err(Error::bad_input(&stream.path, "its frames cannot be read out of order")),
             Frames::Files(samples) => {
                 let Sample { image, label } = &samples[index as usize];
                 let frame = read_image(image)?;
@@ -138,8 +204,17 @@ impl Leg {
     }
 }
 
+/// A name that comes again gets a number, so that no masks are overwritten.
+pub fn name_apart<'a>(names: impl IntoIterator<Item = &'a mut String>) {
+    let mut taken = HashSet::new();
+    for name in names {
+        let numbered = (2..).map(|count| format!("{name}-{count}"));
+        *name = [name.clone()].into_iter().chain(numbered).find(|name| taken.insert(name.clone())).unwrap_or_default();
+    }
+}
+
 /// Has the simulator's labels use the model's classes. They go by name, and those that it lacks are ignored.
-pub fn match_classes(legs: &mut [Leg], names: &[String]) -> Result<(), Error> {
+pub fn match_classes<'a>(legs: impl IntoIterator<Item = &'a mut Leg>, names: &[String]) -> Result<(), Error> {
     let (own, mut warned) = (Simulator::classes(), false);
     let matched: Vec<_> = own.iter().map(|name| class_named(name, names)).collect();
     let lacking: Vec<&str> =

@@ -12,6 +12,7 @@ mod engines;
 mod error;
 mod export;
 mod folder;
+mod hazards;
 pub mod learner;
 mod ledger;
 mod leg;
@@ -22,11 +23,13 @@ mod outputs;
 mod pace;
 mod playback;
 mod process;
+mod recording;
 mod render;
 mod replay;
 mod report;
 mod rig;
 mod run;
+mod scenario;
 mod scheduler;
 mod score;
 mod segmenter;
@@ -55,7 +58,7 @@ pub use doctor::{Check, Health, doctor};
 pub use engines::EngineChoice;
 pub use error::Error;
 pub use export::{OnnxOrder, export};
-pub use options::{Options, Paths};
+pub use options::{Asked, Options, Paths};
 pub use outputs::{check_report, write_reports};
 pub use pace::{Pace, Rate};
 pub use replay::replay;
@@ -77,6 +80,11 @@ pub trait Observer {
 
     /// All is checked and loaded. `frames` is the number to come, if known.
     fn started(&mut self, _description: &str, _frames: Option<u64>) {}
+
+    /// A pass through some legs is about to start. It has a `name` if it is one of several.
+    fn next_run(&mut self, _name: Option<&str>, _compares: bool) {}
+
+    fn run_done(&mut self, _report: &Report, _paths: &Paths) {}
 
     fn frame_done(&mut self) {}
 

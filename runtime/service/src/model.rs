@@ -24,6 +24,8 @@ pub enum Footage {
     #[default]
     Real,
     Simulated,
+    /// Whichever it was: a recording names its own model.
+    Recorded,
 }
 
 /// What a model's calibration is read for, if it has one.
@@ -90,7 +92,7 @@ impl Found {
         match (given, footage) {
             (Some(given), _) => Self::named(given, hub),
             (None, Footage::Simulated) => Self::named(BUNDLED.as_ref(), hub),
-            (None, Footage::Real) => {
+            (None, Footage::Real | Footage::Recorded) => {
                 let Hub { offline, check, observer } = hub;
                 let found = Self::on_hub(STANDARD, Hub { offline, check, observer });
                 let found = found.map_err(|error| {

@@ -8,7 +8,7 @@ use std::{
 use acclimate_adapt::Method;
 use acclimate_graph::Size;
 
-use crate::{EngineChoice, Error, Layers, Pace, Weather, render::Format, site::Site};
+use crate::{EngineChoice, Error, Layers, Pace, Weather, config::layers::Layer, render::Format, site::Site};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -32,6 +32,16 @@ pub struct Options {
     pub(crate) site: Site,
     /// Laid over every frame.
     pub weather: Weather,
+    pub asked: Asked,
+}
+
+/// What the command line itself has said, and so goes over a scenario or a recording.
+#[derive(Clone, Debug, Default)]
+pub struct Asked {
+    /// Several are compared.
+    pub methods: Vec<Method>,
+    pub pace: bool,
+    pub seed: bool,
 }
 
 /// Where a job keeps its state, and what it shows of its results.
@@ -40,6 +50,8 @@ pub struct Paths {
     pub state: Option<PathBuf>,
     pub masks: Option<PathBuf>,
     pub overlay: Option<PathBuf>,
+    /// Where the frames go, with all that decided their masks.
+    pub record: Option<PathBuf>,
     /// Each is written in the format of its extension.
     pub reports: Vec<PathBuf>,
     /// Whether to collect for a page even if `reports` names none, as the caller will write it.
@@ -77,9 +89,31 @@ impl Options {
             seed: 0,
             threads: job.threads.map(Into::into),
             weather: Weather::default(),
+            asked: Asked::default(),
             is_for_camera: !site.cameras.is_empty(),
             layers,
             site,
+        })
+    }
+
+    /// These options, with `lower` for all that they leave open.
+    pub(crate) fn over(&self, lower: impl IntoIterator<Item = Layer>) -> Result<Self, Error> {
+        let base = Self::new(self.layers.over(lower))?;
+        Ok(Self {
+            model: self.model.clone().or(base.model),
+            offline: self.offline || base.offline,
+            method: if self.asked.methods.is_empty() && self.method == Method::default() {
+                base.method
+            } else {
+                self.method
+            },
+            engine: if self.engine == EngineChoice::Auto { base.engine } else { self.engine },
+            size: self.size.or(base.size),
+            threads: self.threads.or(base.threads),
+            is_for_camera: self.is_for_camera || base.is_for_camera,
+            layers: base.layers,
+            site: base.site,
+            ..self.clone()
         })
     }
 

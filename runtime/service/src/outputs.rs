@@ -11,6 +11,7 @@ use acclimate_pipelines::{Mask, Overlay, Palette, write_mask};
 use crate::{
     Error, Paths, Report,
     drive::Route,
+    recording::Recorder,
     render::{Dossier, Format},
 };
 
@@ -36,6 +37,7 @@ impl Outputs {
         files
             .filter(|file| !file.to_string_lossy().starts_with("gst:"))
             .try_for_each(|file| writable(folder_of(file)))?;
+        paths.record.iter().try_for_each(|file| Recorder::check(file))?;
         // Only now that the folders exist does every path lead somewhere.
         check_distinct(paths, &route.inputs)?;
 
@@ -100,9 +102,9 @@ pub fn write_dossier(paths: &[PathBuf], dossier: &Dossier<'_>) -> Result<(), Err
 }
 
 /// Compares files rather than names, as links and `..` give one file many names.
-fn check_distinct(paths: &Paths, inputs: &[PathBuf]) -> Result<(), Error> {
+pub fn check_distinct(paths: &Paths, inputs: &[PathBuf]) -> Result<(), Error> {
     let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
-    for output in paths.masks.iter().chain(&paths.overlay).chain(&paths.reports) {
+    for output in paths.masks.iter().chain(&paths.overlay).chain(&paths.reports).chain(&paths.record) {
         if identity(output).is_some_and(|file| inputs.iter().any(|input| identity(input) == Some(file))) {
             return Err(Error::bad_input(
                 output,

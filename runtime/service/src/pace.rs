@@ -3,7 +3,7 @@
 use std::{fmt, str::FromStr, time::Duration};
 
 use acclimate_pipelines::FrameRate;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Pace {
@@ -11,6 +11,8 @@ pub enum Pace {
     Lockstep,
     /// Frames come at this rate, or else at the source's own, and learning takes the time that is left.
     Realtime(Option<Rate>),
+    /// As that, and the frames that serving has no time for are dropped, as a camera's are.
+    Camera(Option<Rate>),
 }
 
 impl Pace {
@@ -18,24 +20,35 @@ impl Pace {
         match self {
             Self::Lockstep => "lockstep",
             Self::Realtime(_) => "realtime",
+            Self::Camera(_) => "camera",
         }
     }
 
     /// The rate at which to play a source that declares `own`. `None` in lockstep.
     pub(crate) fn rate(self, own: Option<FrameRate>) -> Option<Rate> {
-        let Self::Realtime(asked) = self else { return None };
-        let own = own.and_then(|own| Rate::new(f64::from(own.frames) / f64::from(own.seconds)));
-        Some(asked.or(own).unwrap_or(Rate(30.0)))
+        let (Self::Realtime(asked) | Self::Camera(asked)) = self else { return None };
+        Some(asked.unwrap_or(Rate::or_usual(own)))
+    }
+}
+
+impl FromStr for Pace {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let all = [Self::Lockstep, Self::Realtime(None), Self::Camera(None)];
+        all.into_iter().find(|pace| pace.name().eq_ignore_ascii_case(name)).ok_or("choose lockstep, realtime or camera")
     }
 }
 
 /// Frames a second.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
 pub struct Rate(f64);
 
 impl Rate {
-    fn new(hertz: f64) -> Option<Self> {
-        (0.01..=1000.0).contains(&hertz).then_some(Self(hertz))
+    /// That of a source that declares `own`.
+    pub(crate) fn or_usual(own: Option<FrameRate>) -> Self {
+        own.and_then(|own| (f64::from(own.frames) / f64::from(own.seconds)).try_into().ok()).unwrap_or(Self(30.0))
     }
 
     pub(crate) fn period(self) -> Duration {
@@ -43,11 +56,25 @@ impl Rate {
     }
 }
 
+impl TryFrom<f64> for Rate {
+    type Error = &'static str;
+
+    fn try_from(hertz: f64) -> Result<Self, Self::Error> {
+        (0.01..=1000.0).contains(&hertz).then_some(Self(hertz)).ok_or("give frames a second, from 0.01 to 1000")
+    }
+}
+
 impl FromStr for Rate {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.trim().parse().ok().and_then(Self::new).ok_or("give frames a second, from 0.01 to 1000")
+        text.trim().parse().unwrap_or(f64::NAN).try_into()
+    }
+}
+
+impl From<Rate> for FrameRate {
+    fn from(rate: Rate) -> Self {
+        Self { frames: (1000.0 * rate.0).round() as u32, seconds: 1000 }
     }
 }
 

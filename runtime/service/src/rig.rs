@@ -14,6 +14,7 @@ use crate::{
     learner::{self, Brief},
     model::{Calibrated, Footage, Found, Hub},
     process::{Launcher, launcher},
+    recording::Origin,
     scheduler::Scheduler,
     session::Team,
     tensorrt::{self, Offer},
@@ -36,6 +37,10 @@ pub struct Order<'a> {
     pub may_fall_back: bool,
     /// Whether the first frame waits for TensorRT, even if that was not asked for by name.
     pub is_patient: bool,
+    /// Whether the state that it starts from is to be kept for a recording.
+    pub records: bool,
+    /// If a recording is played as it happened: what that started from.
+    pub origin: Option<Origin>,
     pub launcher: Launcher,
     pub builder: Launcher,
 }
@@ -93,6 +98,8 @@ impl<'a> Order<'a> {
             scheduler: None,
             may_fall_back: false,
             is_patient: false,
+            records: false,
+            origin: None,
             launcher: launcher(None, learner::COMMAND),
             builder: launcher(None, tensorrt::COMMAND),
         }
@@ -144,7 +151,8 @@ impl<'a> Order<'a> {
                 factory = self.frozen_factory()?;
             }
             let brief = settings.map(|settings| self.brief(placed, &factory, size, settings));
-            let (sizes, launcher) = ([size, self.mask_size.unwrap_or(size)], self.rate.map(|_| &self.launcher));
+            let sizes = [size, self.mask_size.unwrap_or(size)];
+            let launcher = self.rate.filter(|_| self.origin.is_none()).map(|_| &self.launcher);
             let count = || {
                 let census = Census::of(engine.clone());
                 Team::count(Arc::new(census.clone()), &factory, sizes, brief.as_ref()).map(|()| census.bytes())

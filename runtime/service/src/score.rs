@@ -4,11 +4,17 @@ use acclimate_pipelines::Mask;
 
 /// The label of pixels that are not scored.
 pub const IGNORED: u8 = 255;
+/// Pixels that are counted at once where they are alike, as most are.
+const RUN: usize = 8;
 
-/// Pixels by true class and predicted class.
-pub struct Confusion {
-    classes: usize,
-    counts: Vec<[u64; 256]>,
+/// Pixels by class.
+pub struct Confusion(Vec<Pixels>);
+
+#[derive(Clone, Copy, Default)]
+struct Pixels {
+    labelled: u64,
+    predicted: u64,
+    right: u64,
 }
 
 /// To two decimals.
@@ -30,38 +36,65 @@ pub fn check_classes(label: &Mask, classes: usize) -> Result<(), String> {
 
 impl Confusion {
     pub fn new(classes: usize) -> Self {
-        Self { classes, counts: vec![[0; 256]; 256] }
+        Self(vec![Pixels::default(); classes])
     }
 
-    /// The two have one size.
+    /// The two have one size. A pixel that has no class in either does not count.
     pub fn add(&mut self, label: &Mask, mask: &Mask) {
-        for (&truth, &guess) in label.classes.iter().zip(&mask.classes) {
-            self.counts[usize::from(truth)][usize::from(guess)] += 1;
+        let (truths, guesses) = (label.classes.as_chunks::<RUN>(), mask.classes.as_chunks::<RUN>());
+        for (truth, guess) in truths.0.iter().zip(guesses.0) {
+            if *truth == [truth[0]; RUN] && *guess == [guess[0]; RUN] {
+                self.count(truth[0], guess[0], RUN as u64);
+            } else {
+                truth.iter().zip(guess).for_each(|(&truth, &guess)| self.count(truth, guess, 1));
+            }
+        }
+        truths.1.iter().zip(guesses.1).for_each(|(&truth, &guess)| self.count(truth, guess, 1));
+    }
+
+    #[inline(always)]
+    fn count(&mut self, truth: u8, guess: u8, pixels: u64) {
+        let (truth, guess) = (usize::from(truth), usize::from(guess));
+        if truth.max(guess) < self.0.len() {
+            self.0[truth].labelled += pixels;
+            self.0[truth].right += if truth == guess { pixels } else { 0 };
+            self.0[guess].predicted += pixels;
         }
     }
 
-    fn labelled(&self, class: usize) -> u64 {
-        self.counts[class][..self.classes].iter().sum()
+    /// For a frame with no mask.
+    pub fn miss(&mut self, label: &Mask) {
+        for &truth in &label.classes {
+            self.0.get_mut(usize::from(truth)).into_iter().for_each(|class| class.labelled += 1);
+        }
     }
 
-    fn iou(&self, class: usize) -> Option<f64> {
-        let predicted: u64 = self.counts[..self.classes].iter().map(|row| row[class]).sum();
-        percent(self.counts[class][class], self.labelled(class) + predicted - self.counts[class][class])
+    pub fn merge(&mut self, other: &Self) {
+        for (own, other) in self.0.iter_mut().zip(&other.0) {
+            own.labelled += other.labelled;
+            own.predicted += other.predicted;
+            own.right += other.right;
+        }
+    }
+
+    pub fn iou(&self, class: usize) -> Option<f64> {
+        let Pixels { labelled, predicted, right } = self.0[class];
+        percent(right, labelled + predicted - right)
     }
 
     /// `None` for a class that is in neither labels nor masks.
     pub fn class_iou(&self) -> Vec<Option<f64>> {
-        (0..self.classes).map(|class| self.iou(class).map(rounded)).collect()
+        (0..self.0.len()).map(|class| self.iou(class).map(rounded)).collect()
     }
 
     pub fn miou(&self) -> Option<f64> {
-        let scores: Vec<f64> = (0..self.classes).filter_map(|class| self.iou(class)).collect();
+        let scores: Vec<f64> = (0..self.0.len()).filter_map(|class| self.iou(class)).collect();
         mean(&scores)
     }
 
     pub fn pixel_accuracy(&self) -> Option<f64> {
-        let sum = |count: &dyn Fn(usize) -> u64| (0..self.classes).map(count).sum();
-        percent(sum(&|class| self.counts[class][class]), sum(&|class| self.labelled(class))).map(rounded)
+        let sum = |count: fn(&Pixels) -> u64| self.0.iter().map(count).sum();
+        percent(sum(|class| class.right), sum(|class| class.labelled)).map(rounded)
     }
 }
 
@@ -75,6 +108,25 @@ mod tests {
 
     fn row(classes: &[u8]) -> Mask {
         Mask { width: classes.len() as u32, height: 1, classes: classes.into() }
+    }
+
+    #[test]
+    fn runs_and_merged_frames_count_as_single_pixels_do() {
+        use rand::{Rng, SeedableRng};
+        let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(1);
+        let mut streaks = || {
+            let streak = |_| vec![[0, 1, 2, IGNORED][random.random_range(0..4)]; random.random_range(1..40)];
+            row(&(0..1003).flat_map(streak).take(1003).collect::<Vec<u8>>())
+        };
+        let (label, mask, [mut whole, mut merged]) = (streaks(), streaks(), [3, 3].map(Confusion::new));
+        whole.add(&label, &mask);
+        for (&truth, &guess) in label.classes.iter().zip(&mask.classes) {
+            let mut pixel = Confusion::new(3);
+            pixel.add(&row(&[truth]), &row(&[guess]));
+            merged.merge(&pixel);
+        }
+        assert_eq!((whole.class_iou(), whole.pixel_accuracy()), (merged.class_iou(), merged.pixel_accuracy()));
+        assert!(whole.miou() > Some(0.0));
     }
 
     #[test]

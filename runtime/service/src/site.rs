@@ -136,7 +136,7 @@ impl std::fmt::Display for Feed {
     }
 }
 
-fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: std::fmt::Display>>(from: D) -> Result<Option<T>, D::Error> {
+pub fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: std::fmt::Display>>(from: D) -> Result<Option<T>, D::Error> {
     String::deserialize(from)?.trim().parse().map(Some).map_err(D::Error::custom)
 }
 

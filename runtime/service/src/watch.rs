@@ -60,14 +60,27 @@ impl Watch {
         self.view.as_ref().map(View::url)
     }
 
+    /// Makes the frozen mask of `frame`, if there is one and it is compared.
+    pub fn glance(&mut self, frame: Option<&Frame>, is_labelled: bool) -> Result<(), Error> {
+        let frame = frame.filter(|_| self.compare || (self.scores && is_labelled));
+        self.is_fresh = frame.is_some();
+        frame.map_or(Ok(()), |frame| self.serve(frame))
+    }
+
+    fn serve(&mut self, frame: &Frame) -> Result<(), Error> {
+        let size = self.frozen.job().size;
+        let rgb = self.scaler.scale(frame, size.width as u32, size.height as u32)?;
+        Ok(self.frozen.serve(None, rgb, size_of_frame(frame), fit(&mut self.mask, frame))?)
+    }
+
     /// Takes the frame that `session` has just served and learnt from.
     pub fn see(&mut self, frame: &Frame, is_labelled: bool, session: &Session) -> Result<(), Error> {
-        let (watching, size) = (self.view.as_ref().filter(|view| view.wants_picture()), session.job().size);
-        self.is_fresh = self.compare || (self.scores && is_labelled);
-        if self.is_fresh || watching.is_some() {
-            let rgb = self.scaler.scale(frame, size.width as u32, size.height as u32)?;
-            self.frozen.serve(None, rgb, size_of_frame(frame), fit(&mut self.mask, frame))?;
+        let wants_picture = self.view.as_ref().is_some_and(View::wants_picture);
+        self.glance(Some(frame), is_labelled)?;
+        if wants_picture && !self.is_fresh {
+            self.serve(frame)?;
         }
+        let watching = self.view.as_ref().filter(|_| wants_picture);
         watching.inspect(|view| view.show(frame, session.adapted_mask(), &self.mask));
         let Some(view) = &self.view else { return Ok(()) };
         let (number, last) = (session.frames() - 1, &session.last);

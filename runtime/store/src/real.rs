@@ -4,6 +4,8 @@ use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::disk::{Disk, File, Place, not_a_file};
@@ -13,11 +15,21 @@ pub struct Real {
     /// The open folder, which carries the lock: a lock file could not be made on a read-only disk.
     locked: Option<fs::File>,
     started: Instant,
+    /// For a drill: while it is set, nothing that takes room can be written.
+    is_full: Arc<AtomicBool>,
 }
 
 impl Real {
     pub fn new() -> Box<Self> {
-        Box::new(Self { locked: None, started: Instant::now() })
+        Self::full_while(Arc::default())
+    }
+
+    pub fn full_while(is_full: Arc<AtomicBool>) -> Box<Self> {
+        Box::new(Self { locked: None, started: Instant::now(), is_full })
+    }
+
+    fn find_room(&self) -> io::Result<()> {
+        if self.is_full.load(Ordering::Relaxed) { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
     }
 }
 
@@ -38,6 +50,9 @@ impl Disk for Real {
         if fs::metadata(path).is_ok_and(|metadata| metadata.file_type().is_fifo()) {
             return Err(not_a_file());
         }
+        if place != Place::Start {
+            self.find_room()?;
+        }
         let (truncate, append) = (place == Place::Fresh, place == Place::End);
         let mut file = OpenOptions::new().write(true).create(true).truncate(truncate).append(append).open(path)?;
         parts.iter().try_for_each(|part| file.write_all(part))?;
@@ -45,7 +60,7 @@ impl Disk for Real {
     }
 
     fn make_folder(&self, path: &Path) -> io::Result<()> {
-        fs::create_dir(path)
+        self.find_room().and_then(|()| fs::create_dir(path))
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, atomic::AtomicBool};
 
 use crate::budget::Budget;
 use crate::disk::{Disk, Place, is_full};
@@ -32,6 +33,11 @@ impl Ring {
     /// A folder that is read-only or full opens too: see [`Ring::writable`].
     pub fn open(folder: &Path, slots: usize) -> Result<Ring, Error> {
         Self::open_on(Real::new(), folder, slots)
+    }
+
+    /// As [`open`](Self::open), for a drill: the disk acts as a full one while `is_full` is set.
+    pub fn open_drilled(folder: &Path, slots: usize, is_full: Arc<AtomicBool>) -> Result<Ring, Error> {
+        Self::open_on(Real::full_while(is_full), folder, slots)
     }
 
     pub(crate) fn open_on(disk: Box<dyn Disk>, path: &Path, slots: usize) -> Result<Ring, Error> {

@@ -32,6 +32,20 @@ pub struct Layer {
 }
 
 impl Layer {
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        Ok(Self::of(path, read(path).and_then(lowered).map_err(|problem| Error::bad_input(path, problem))?))
+    }
+
+    /// `table` came from the file at `path`.
+    pub fn of(path: &Path, table: Table) -> Self {
+        Self { name: path.display().to_string(), table, folder: path.parent().unwrap_or(path).into() }
+    }
+
+    /// Another table of the same file.
+    pub fn with(&self, table: Table) -> Self {
+        Self { table, name: self.name.clone(), folder: self.folder.clone() }
+    }
+
     pub fn refuse(&self, problem: String) -> Error {
         Error::BadInput(format!("{}: {problem}", self.name))
     }
@@ -39,12 +53,8 @@ impl Layer {
 
 impl Layers {
     pub fn read(file: Option<&Path>, pairs: &[String]) -> Result<Self, Error> {
-        let mut layers = Self { file: file.map(Into::into), layers: Vec::new() };
-        if let Some(path) = file {
-            let table = read(path).and_then(lowered).map_err(|problem| Error::bad_input(path, problem))?;
-            let folder = path.parent().unwrap_or(path).into();
-            layers.layers.push(Layer { name: path.display().to_string(), table, folder });
-        }
+        let layers = Vec::from_iter(file.map(Layer::read).transpose()?);
+        let mut layers = Self { file: file.map(Into::into), layers };
         pairs.iter().try_for_each(|pair| layers.set(pair)).map(|()| layers)
     }
 
@@ -57,6 +67,11 @@ impl Layers {
         let table = parse_pair(pair).and_then(lowered).map_err(|problem| layer.refuse(problem))?;
         self.layers.push(Layer { table, ..layer });
         Ok(())
+    }
+
+    /// These, over `lower`.
+    pub fn over(&self, lower: impl IntoIterator<Item = Layer>) -> Self {
+        Self { file: self.file.clone(), layers: lower.into_iter().chain(self.layers.clone()).collect() }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Layer> {
@@ -103,7 +118,7 @@ pub fn take<T: DeserializeOwned>(table: &Table, within: &str) -> Result<T, Strin
 fn lowered(table: Table) -> Result<Table, String> {
     let mut lower = Table::new();
     for (key, value) in table {
-        let value = if let Value::Table(inner) = value { lowered(inner)?.into() } else { value };
+        let value = lowered_within(value)?;
         match (lower.get_mut(&key.trim().to_lowercase()), value) {
             (None, value) => drop(lower.insert(key.trim().to_lowercase(), value)),
             (Some(Value::Table(first)), Value::Table(second)) if second.keys().all(|key| !first.contains_key(key)) => {
@@ -115,13 +130,21 @@ fn lowered(table: Table) -> Result<Table, String> {
     Ok(lower)
 }
 
+fn lowered_within(value: Value) -> Result<Value, String> {
+    match value {
+        Value::Table(inner) => lowered(inner).map(Value::Table),
+        Value::Array(values) => values.into_iter().map(lowered_within).collect::<Result<_, _>>().map(Value::Array),
+        other => Ok(other),
+    }
+}
+
 fn read(path: &Path) -> Result<Table, String> {
     let mut text = String::new();
     File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
         .map_err(|e| e.to_string())?;
     if text.len() as u64 > MAX_FILE_BYTES {
-        return Err("a configuration file may be at most 1 MiB".into());
+        return Err("a configuration or a scenario may be at most 1 MiB".into());
     }
     text.parse().map_err(|error: toml::de::Error| {
         let line =

@@ -11,6 +11,7 @@ use toml::{Table, Value};
 
 use crate::{
     Error, Options, Pace,
+    hazards::Hazards,
     learner::{Drill, Fault},
 };
 
@@ -47,6 +48,12 @@ pub struct Config {
     pub cuda: acclimate_cuda::Settings,
     pub train: Recipe,
     pub drill: Drill,
+    pub hazards: Hazards,
+}
+
+/// All that may stand at the top of a configuration.
+pub fn keys() -> Vec<&'static str> {
+    [keys_of::<Sections>(), SITE_KEYS].concat()
 }
 
 impl Config {
@@ -91,7 +98,7 @@ impl Config {
             let key = if adapt.thresholding.is_some() { "thresholding" } else { "icat" };
             log::warn!("adapt.{key} has no second opinion to choose while adapt.views is none");
         }
-        Ok(Self { adapt: preset.map(|_| adapt), guard, state, cuda, train, drill })
+        Ok(Self { adapt: preset.map(|_| adapt), guard, state, cuda, train, drill, hazards: Hazards::default() })
     }
 
     /// All that decides what is learnt, as a file for `--config`.
@@ -101,15 +108,17 @@ impl Config {
             adapt: &'a Option<Settings>,
             guard: &'a Rules,
             drill: Drill,
+            cuda: acclimate_cuda::Settings,
         }
-        toml::to_string(&Learning { adapt: &self.adapt, guard: &self.guard, drill: self.drill }).unwrap_or_default()
+        let Self { adapt, guard, .. } = self;
+        toml::to_string(&Learning { adapt, guard, drill: self.drill, cuda: self.cuda }).unwrap_or_default()
     }
 }
 
 impl Sections {
     /// Every value that is text is a name of ours, so letter case means nothing.
     fn with(&self, changes: &Table) -> Result<Self, String> {
-        check_keys(changes, "", &[keys_of::<Self>(), SITE_KEYS].concat())?;
+        check_keys(changes, "", &keys())?;
         let mut all = Table::try_from(self).map_err(|error| error.to_string())?;
         for (name, change) in changes {
             let Some(Value::Table(section)) = all.get_mut(name) else { continue };

@@ -13,7 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use acclimate_adapt::{Lesson, Pupil};
+use acclimate_adapt::Lesson;
 use acclimate_graph::{Buffer, Engine, EngineError, Pacer};
 
 use super::{
@@ -147,11 +147,7 @@ impl Side {
         if factory.fingerprint() != brief.fingerprint {
             return Err(Error::bad_input(&model.name, "the model has changed since this job started"));
         }
-        let job = brief.job(engine.background(self.clone())?, &factory)?;
-        let lesson = Lesson::new(&job)?;
-        let mut pupil = Pupil::new(&job, &factory, &brief.rules, brief.seed, &lesson)?;
-        pupil.ready()?;
-        Ok((Drilled::new(pupil, brief.drill), lesson))
+        Drilled::apart(&brief.job(engine.background(self.clone())?, &factory)?, &factory, brief)
     }
 
     fn learn(
@@ -170,6 +166,7 @@ impl Side {
                 Down::Restart(notes) => drilled.restart(&bytemuck::pod_collect_to_vec(&bytes), &notes)?,
                 Down::Lesson(frame) => {
                     lesson.unpack(&bytes)?;
+                    let began = Instant::now();
                     let outcome = match drilled.take(&lesson).map_err(Error::Failed)? {
                         Err(acclimate_adapt::Error::Diverged) => return self.send(&Up::Diverged, &[]),
                         outcome => Box::new(outcome?),
@@ -184,8 +181,10 @@ impl Side {
                         quiet_until = started + SENDING_SHARE * started.elapsed();
                     }
                     self.gaps.step_done();
+                    self.waiting(|| self.gaps.idle((drilled.slowness - 1) * began.elapsed()));
                     self.send(&Up::Learnt { frame, outcome, notes: sends.then(|| learner.notes()).transpose()? }, &[])?;
                 }
+                Down::Inject(injected) => drilled.inject(injected),
                 Down::Finish => {
                     self.excuse(LONG_WORK);
                     self.send(&Up::Saving, &[])?;

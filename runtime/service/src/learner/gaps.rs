@@ -66,6 +66,11 @@ impl Gaps {
         state.slice = 0;
     }
 
+    /// Waits for so long, unless the frames end.
+    pub fn idle(&self, time: Duration) {
+        drop(self.changed.wait_timeout_while(self.state(), time, |state| state.serving != Serving::Over));
+    }
+
     /// Nothing that can panic runs under the lock, and the server must outlive the learner in any case.
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)

@@ -16,7 +16,7 @@ use std::{
 use acclimate_adapt::{Generation, Notes, Outcome};
 
 use super::{
-    messages::{Brief, Down, Tick, Up},
+    messages::{Brief, Down, Injected, Tick, Up},
     spare::Spare,
 };
 use crate::{
@@ -53,6 +53,8 @@ pub struct Outbox {
     pub start: Option<Start>,
     pub tick: Option<Tick>,
     pub lesson: Option<(u64, Vec<u8>)>,
+    /// These go before the next lesson.
+    pub injected: Vec<Injected>,
     pub finish: bool,
     /// Whether the learner has nothing to do.
     idle: bool,
@@ -120,6 +122,11 @@ impl Link {
     pub fn post<T>(&self, change: impl FnOnce(&mut Outbox) -> T) -> T {
         self.shared.post(change)
     }
+
+    /// Returns false if it has no process just now.
+    pub fn kill(&self) -> bool {
+        self.shared.child.try_lock().is_ok_and(|mut child| child.as_mut().is_some_and(|child| child.kill().is_ok()))
+    }
 }
 
 impl Drop for Link {
@@ -128,9 +135,7 @@ impl Drop for Link {
         self.post(|outbox| outbox.closed = true);
         let _ = self.socket.shutdown(Shutdown::Both);
         // At once too, as this process may end before that thread has had its turn.
-        if let Ok(mut child) = self.shared.child.try_lock() {
-            child.iter_mut().for_each(|child| drop(child.kill()));
-        }
+        self.kill();
     }
 }
 
@@ -151,6 +156,7 @@ impl Shared {
                 self.changed.wait_while(lock(&self.outbox), is_empty).unwrap_or_else(PoisonError::into_inner);
             let (idle, finish, closed) = (outbox.idle, outbox.finish, outbox.closed);
             let (start, tick, lesson) = (outbox.start.take(), outbox.tick.take(), outbox.lesson.take_if(|_| idle));
+            let injected = if lesson.is_some() { std::mem::take(&mut outbox.injected) } else { Vec::new() };
             outbox.idle &= lesson.is_none();
             drop(outbox);
             match start {
@@ -161,6 +167,7 @@ impl Shared {
                 None => {}
             }
             tick.map_or(Ok(()), |tick| wire::send(to, &Down::Tick(tick), &[]))?;
+            injected.into_iter().try_for_each(|injected| wire::send(to, &Down::Inject(injected), &[]))?;
             lesson.map_or(Ok(()), |(frame, bytes)| wire::send(to, &Down::Lesson(frame), &bytes))?;
             if finish || closed {
                 return wire::send(to, &Down::Finish, &[]);

@@ -32,6 +32,16 @@ pub enum Tick {
     FrameServed(Duration),
 }
 
+/// What a scenario does to a learner.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Injected {
+    Nan,
+    Death,
+    Hang,
+    /// By this factor, from now on.
+    Slow(u32),
+}
+
 #[derive(Serialize, Deserialize)]
 pub enum Down {
     Brief(Box<Brief>),
@@ -42,6 +52,7 @@ pub enum Down {
     /// With the lesson of the frame of this number.
     Lesson(u64),
     Tick(Tick),
+    Inject(Injected),
     Finish,
 }
 

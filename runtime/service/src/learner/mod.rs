@@ -10,6 +10,7 @@ mod link;
 mod messages;
 mod spare;
 mod supervisor;
+mod understudy;
 
 pub(crate) use child::as_thread;
 #[cfg(test)]
@@ -17,8 +18,9 @@ pub(crate) use child::attend;
 pub use child::attend_parent;
 pub(crate) use drill::{Drill, Drilled, Fault};
 pub(crate) use link::{News, Start, Ticker};
-pub(crate) use messages::{Brief, Tick};
+pub(crate) use messages::{Brief, Injected, Tick};
 pub(crate) use supervisor::Supervisor;
+pub(crate) use understudy::Understudy;
 
 /// The argument that makes the `acclimate` command a learner.
 pub const COMMAND: &str = "learner";

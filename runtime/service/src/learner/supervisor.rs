@@ -9,7 +9,7 @@ use std::{
 use acclimate_adapt::Lesson;
 use acclimate_graph::Buffer;
 
-use super::{Brief, News, Start, Ticker, link::Link, spare::Spare};
+use super::{Brief, Injected, News, Start, Ticker, link::Link, spare::Spare};
 use crate::{Error, lock, process::Launcher};
 
 /// Between two starts, so that a learner that dies at once does not take the processor from serving.
@@ -23,6 +23,10 @@ pub struct Supervisor {
     started: Instant,
     spare: Arc<Mutex<Spare>>,
     packed: Vec<u8>,
+    /// The frame whose lesson the last offer replaced.
+    pub shed: Option<u64>,
+    /// What a scenario has made of its speed, for the next learner too.
+    slowness: u32,
     /// Why the first learner did not start, until that has been taken as news.
     stillborn: Cell<Option<Error>>,
 }
@@ -39,6 +43,8 @@ impl Supervisor {
             started: Instant::now(),
             spare,
             packed: Vec::new(),
+            shed: None,
+            slowness: 1,
             stillborn: Cell::new(None),
         };
         supervisor.launch(Duration::ZERO)?;
@@ -71,7 +77,19 @@ impl Supervisor {
     pub fn restart(&mut self, start: Start) -> Result<(), Error> {
         self.launch(LEAST_LIFE.saturating_sub(self.started.elapsed()))?;
         self.resume(start);
+        self.inject(Injected::Slow(self.slowness));
         Ok(())
+    }
+
+    pub fn inject(&mut self, injected: Injected) {
+        if let Injected::Slow(factor) = injected {
+            self.slowness = factor;
+        }
+        let is_done = |link: &&Link| matches!(injected, Injected::Death) && link.kill();
+        self.link
+            .iter()
+            .filter(|link| !is_done(link))
+            .for_each(|link| link.post(|outbox| outbox.injected.push(injected)));
     }
 
     pub fn stop(&mut self) {
@@ -87,6 +105,7 @@ impl Supervisor {
         let Some(link) = &self.link else { return Ok(()) };
         lesson.pack(&mut self.packed)?;
         let replaced = link.post(|outbox| outbox.lesson.replace((frame, std::mem::take(&mut self.packed))));
+        self.shed = replaced.as_ref().map(|&(frame, _)| frame);
         self.packed = replaced.map(|(_, bytes)| bytes).unwrap_or_default();
         Ok(())
     }

@@ -6,6 +6,7 @@ use acclimate_pipelines::{CameraSettings, Framing, LiveOverlay};
 
 use crate::{
     Error, Options, Pace, Paths,
+    scenario::tagged,
     site::{Camera, Feed, Routes},
 };
 
@@ -54,14 +55,16 @@ impl Plan {
         }
         let service = env::var_os("STATE_DIRECTORY").and_then(|list| env::split_paths(&list).next());
         let root = paths.state.clone().or(options.site.service.state.clone()).or(service);
+        let several = cameras.len() > 1;
         let plans = cameras.into_iter().map(|(name, camera)| {
             let state = if source.is_some() && paths.state.is_some() {
                 root.clone()
             } else {
                 root.as_ref().map(|root| root.join(&name))
             };
+            let record = paths.record.as_ref().map(|file| if several { tagged(file, &name) } else { file.clone() });
             let named = |error: Error| error.amended(|text| format!("camera {name}: {text}"));
-            Self::of(name.clone(), camera, source.clone(), options, Paths { state, ..paths.unreported() })
+            Self::of(name.clone(), camera, source.clone(), options, Paths { state, record, ..paths.unreported() })
                 .map_err(named)
         });
         let plans: Vec<Self> = plans.collect::<Result<_, _>>()?;
@@ -78,8 +81,8 @@ impl Plan {
         let Camera { mut routes, capture, framing } = camera;
         let feed = source.or(routes.source.take()).ok_or(Error::BadInput("it has no source".into()))?;
         match &feed {
-            Feed::Played(path) => drop(acclimate_pipelines::open(path)?),
-            _ if matches!(options.pace, Pace::Realtime(Some(_))) => {
+            Feed::Played(path) => drop(crate::recording::open_source(path)?),
+            _ if matches!(options.pace, Pace::Realtime(Some(_)) | Pace::Camera(Some(_))) => {
                 return Err(Error::BadInput("a camera sets its own rate, so give no --rate".into()));
             }
             Feed::Camera(address) => acclimate_pipelines::Camera::check(address, &capture)?,

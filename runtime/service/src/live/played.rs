@@ -71,7 +71,7 @@ impl Drop for Played {
 impl Shared {
     /// Once through. In lockstep each frame waits to be taken.
     fn play(&self, path: &Path, pace: Pace) -> Result<(), Error> {
-        let mut source = acclimate_pipelines::open(path)?;
+        let mut source = crate::recording::open_source(path)?;
         let (period, mut due) = (pace.rate(source.frame_rate()).map(|rate| rate.period()), Instant::now());
         while let Some(frame) = source.next_frame()? {
             due = (due + period.unwrap_or_default()).max(Instant::now());

@@ -12,7 +12,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use acclimate_pipelines::{Framer, MaskInfo, Next, Shot, Validity, Weather};
+use acclimate_pipelines::{Framer, MaskInfo, Next, Shot, Validity};
 use hdrhistogram::Histogram;
 
 use super::{
@@ -27,6 +27,7 @@ use crate::{
     drive::{Drive, Route},
     leg::footage,
     model::{Footage, Found},
+    recording::Taken,
     report::{CameraReport, Latency},
     rig::Order,
     run::mask_name,
@@ -180,7 +181,8 @@ impl Station {
         self.show(Phase::Starting, problem);
         let order =
             Order { scheduler: Some(board.scheduler.clone()), ..Order::of(options, config.clone(), model.clone()) };
-        let route = Route { title: plan.feed.to_string(), footage: *footage, ..Route::default() };
+        let camera = Some((plan.name.clone(), plan.framing.clone()));
+        let route = Route { title: plan.feed.to_string(), footage: *footage, camera, ..Route::default() };
         let mut drive = Drive::of(order, &plan.paths, route, observer, |order| order.place())?;
         let mut shift = Shift {
             outlets: Outlets::open(plan, &drive.session, ros.as_ref())?,
@@ -238,7 +240,7 @@ impl Station {
         let Shot { frame, sequence, captured, rtp, arrived, source, transform: upright } = shot;
         let (number, size, options) = (drive.session.frames(), drive.session.job().size, &self.common.options);
         drive.session.arrived(arrived, sequence);
-        let frame = drive.weather(frame, &Weather::default(), number, options.frames.unwrap_or(0))?;
+        let frame = drive.weather(frame, options.frames.unwrap_or(0))?;
         let network = [size.width as u32, size.height as u32];
         drive.serve(shift.framer.frame(&frame, network)?)?;
 
@@ -255,9 +257,11 @@ impl Station {
         self.post().delays.observe(arrived.elapsed().as_secs_f64());
         shift.last_mask = Some(Instant::now());
         shift.invalid += u64::from(info.validity != Validity::Valid);
+        let taken = drive.is_recording().then(|| Taken::new(&frame, mask, sequence, captured));
         let overlaid = shift.outlets.overlay().is_some().then(|| mask.clone());
 
         drive.learn(shift.framer.seen(&frame), None, &self.plan.name)?;
+        drive.record(taken);
         if let Some((overlay, mask)) = shift.outlets.overlay().zip(overlaid) {
             overlay.push(frame, &mask, framed);
         }

@@ -24,18 +24,29 @@ pub struct Handover {
 impl Session {
     /// For the server whose masks go out now. `strayed` are the parts of the weights that a resumed state has moved.
     pub(super) fn offer_to_tensorrt(&mut self, order: &Order<'_>, strayed: &[Range<usize>]) -> Result<(), Error> {
-        let Some(offer) = self.rig.offer.take() else { return Ok(()) };
+        let Some(mut offer) = self.rig.offer.take() else { return Ok(()) };
+        offer.is_demanded |= order.origin.is_some();
         let (is_plain, waits) = (self.is_plain(), order.is_patient || (offer.is_demanded && order.rate.is_none()));
         let job = self.rig.team.job(is_plain).clone();
         let changing = job.changing(|parameter| strayed.contains(&parameter.range()));
         let candidate =
             Candidate { offer, job, factory: self.rig.factory.clone(), changing, builder: order.builder.clone() };
+        if order.origin.is_some() {
+            self.deferred = Some((candidate, is_plain));
+            return Ok(());
+        }
+        self.start_tensorrt((candidate, is_plain), waits)
+    }
+
+    fn start_tensorrt(&mut self, (candidate, is_plain): (Candidate, bool), waits: bool) -> Result<(), Error> {
         self.handover = Some(Handover { relay: Relay::start(candidate, waits)?, is_plain, is_bypassed: false });
         Ok(())
     }
 
     /// Before `frame` is served.
     pub(super) fn attend_tensorrt(&mut self, frame: &Frame, observer: &mut dyn Observer) -> Result<(), Error> {
+        let is_cued = self.cue.as_ref().is_some_and(|cue| cue.decisions.tensorrt);
+        self.deferred.take_if(|_| is_cued).map_or(Ok(()), |deferred| self.start_tensorrt(deferred, true))?;
         let (number, now_plain) = (self.frames(), self.is_plain());
         let Some(Handover { relay, is_plain, is_bypassed }) = &mut self.handover else { return Ok(()) };
         if std::mem::replace(is_bypassed, now_plain != *is_plain) != *is_bypassed && *is_bypassed {

@@ -1,11 +1,13 @@
 //! Tells of what the guard does: in the log, the audit log, incident bundles, the live view and the report.
 
-use std::{collections::VecDeque, sync::Arc, time::SystemTime};
+use std::{collections::VecDeque, time::SystemTime};
 
 use acclimate_adapt::{Figures, Keepsake, Setback, Unfit};
 use serde::Serialize;
 
 use crate::{
+    hazards::Hazards,
+    recording::Excerpt,
     report::{GuardReport, UnfitRun},
     state::{Incident, Keeper},
 };
@@ -45,9 +47,7 @@ pub struct Entry {
 
 impl Entry {
     pub fn new(event: Event, generation: u64) -> Self {
-        // A box with no clock may believe that it is before 1970, which has no such spelling.
-        let time = humantime::format_rfc3339_millis(SystemTime::now().max(SystemTime::UNIX_EPOCH)).to_string();
-        Self { time, frame: 0, event, generation, from: None, figures: None, cause: None }
+        Self { time: String::new(), frame: 0, event, generation, from: None, figures: None, cause: None }
     }
 }
 
@@ -61,9 +61,9 @@ pub struct Journal {
     pub remarks: Vec<String>,
     /// The job's, as a configuration file.
     pub settings: String,
-    /// How many frames an incident may hold.
-    pub kept_frames: usize,
-    recent_frames: VecDeque<Arc<[u8]>>,
+    pub excerpt: Excerpt,
+    /// For its clock.
+    pub hazards: Hazards,
     /// The entries that lead up to the present.
     recent_lines: VecDeque<String>,
 }
@@ -77,7 +77,9 @@ impl Journal {
             Event::Restart => self.counts.restarts += 1,
             _ => {}
         }
-        let line = serde_json::to_string(&Entry { frame: self.frame, ..entry }).expect("an entry is plain data");
+        // A box with no clock may believe that it is before 1970, which has no such spelling.
+        let time = humantime::format_rfc3339_millis(self.hazards.now().max(SystemTime::UNIX_EPOCH)).to_string();
+        let line = serde_json::to_string(&Entry { time, frame: self.frame, ..entry }).expect("an entry is plain data");
         log::info!("{line}");
         self.keeper.iter().for_each(|keeper| keeper.audit(line.clone()));
         self.recent_lines.push_back(line);
@@ -85,11 +87,7 @@ impl Journal {
     }
 
     /// Takes each frame that is screened.
-    pub fn saw(&mut self, rgb: &[u8], unfit: Option<Unfit>) {
-        if self.kept_frames > 0 {
-            self.recent_frames.push_back(rgb.into());
-            self.recent_frames.drain(..self.recent_frames.len().saturating_sub(self.kept_frames));
-        }
+    pub fn saw(&mut self, unfit: Option<Unfit>) {
         let (Some(kind), frame) = (unfit, self.frame) else { return };
         let count = self.counts.unfit.entry(kind).or_default();
         *count += 1;
@@ -124,11 +122,11 @@ impl Journal {
         }
         if let Some(keeper) = &mut self.keeper {
             let audit = self.recent_lines.iter().flat_map(|line| [line.as_str(), "\n"]).collect();
-            let (settings, frames) = (self.settings.clone(), self.recent_frames.iter().cloned().collect());
+            let (settings, excerpt) = (self.settings.clone(), self.excerpt.clone());
             keeper.rolled_back(
                 good.clone(),
                 latch,
-                Incident { name, before: good.generation.clone(), settings, audit, frames },
+                Incident { name, before: good.generation.clone(), settings, audit, excerpt },
             );
         }
     }

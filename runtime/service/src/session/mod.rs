@@ -1,8 +1,10 @@
 //! One model serving and learning from a stream of frames, at either pace, with its counts.
 
 mod clock;
+mod cue;
 mod handover;
 mod journal;
+mod mishap;
 mod operate;
 mod period;
 mod saving;
@@ -18,19 +20,23 @@ use acclimate_adapt::{Grounds, Job, Logits, Screen, Unfit, Update};
 use acclimate_graph::Size;
 use acclimate_pipelines::{Frame, Mask, MaskInfo, Scaler, Transform, Validity};
 use clock::Clock;
+pub use cue::Cue;
 use handover::Handover;
 use hdrhistogram::Histogram;
-pub use operate::Inhibit;
+pub use operate::{Inhibit, Operation};
+use team::Learning;
 pub use team::Team;
 use warden::Warden;
 
 use crate::{
-    Error, Observer, Rate,
+    Error, Observer, Pace, Rate,
     ledger::Ledger,
     playback::Playback,
+    recording::{Decisions, Header, Origin},
     report::{Generations, GuardReport, Latency},
     rig::{Fallback, Order, Rig},
     scheduler::Cadence,
+    tensorrt::Candidate,
 };
 
 /// How long a camera's learner may take to end its update when the service stops.
@@ -41,6 +47,13 @@ pub struct Session {
     /// `None` when nothing learns.
     warden: Option<Warden>,
     handover: Option<Handover>,
+    /// In a recording, TensorRT waits for the frame at which it took over. With whether it is for the plain server.
+    deferred: Option<(Candidate, bool)>,
+    pub cue: Option<Cue>,
+    /// Since the last frame.
+    pub commands: Vec<Operation>,
+    /// The frames so far that it was never given. They count in the numbers that people are told.
+    pub unserved: u64,
     clock: Clock,
     /// For a camera, whose masks say whether they are valid even where nothing learns.
     screen: Option<Screen>,
@@ -72,6 +85,9 @@ pub struct Provenance {
     pub learnt: Vec<(u64, Option<Update>)>,
     pub grounds: Vec<Grounds>,
     pub remarks: Vec<String>,
+    /// That came before it.
+    pub commands: Vec<Operation>,
+    pub decisions: Decisions,
 }
 
 pub fn size_of_frame(frame: &Frame) -> Size {
@@ -91,7 +107,12 @@ impl Session {
         let config = &order.config;
         let mut warden =
             rig.job().settings.as_ref().map(|_| Warden::new(&rig.team, &rig.factory, config, order.options.seed));
-        warden.iter_mut().filter(|_| rig.offer.is_some()).for_each(|warden| warden.strayed = Some(Vec::new()));
+        if let Some(warden) = &mut warden {
+            (warden.strayed, warden.origin) =
+                (rig.offer.as_ref().map(|_| Vec::new()), order.records.then(Origin::default));
+            warden.journal.excerpt.header = Header::of(order, &rig.team, rig.method);
+            order.origin.iter().try_for_each(|origin| warden.start_from(&mut rig.team, &rig.factory, origin))?;
+        }
         match (state, &mut warden) {
             (Some(folder), Some(warden)) => warden.resume(&mut rig.team, &rig.factory, folder, config)?,
             (Some(folder), None) => log::warn!("a frozen model neither reads nor writes {}", folder.display()),
@@ -102,10 +123,14 @@ impl Session {
         let seat = || order.scheduler.clone().unwrap_or_default().seat(ticker);
         let mut session = Self {
             handover: None,
-            clock: match order.rate {
+            deferred: None,
+            cue: None,
+            commands: Vec::new(),
+            unserved: 0,
+            clock: match order.rate.filter(|_| order.origin.is_none()) {
                 None => Clock::Lockstep,
                 Some(_) if order.scheduler.is_some() => Clock::Live(Cadence::default(), seat()),
-                Some(rate) => Clock::Played(Playback::new(rate), seat()),
+                Some(rate) => Clock::Played(Playback::new(rate, matches!(order.options.pace, Pace::Camera(_))), seat()),
             },
             screen: order.scheduler.as_ref().map(|_| Screen::default()),
             seed: order.options.seed,
@@ -120,6 +145,11 @@ impl Session {
             rig,
         };
         session.offer_to_tensorrt(order, &strayed).map(|()| session)
+    }
+
+    /// What it started from, if it was ordered to keep that.
+    pub fn take_origin(&mut self) -> Origin {
+        self.warden.as_mut().and_then(|warden| warden.origin.take()).unwrap_or_default()
     }
 
     pub fn job(&self) -> &Job {
@@ -185,6 +215,11 @@ impl Session {
         Latency::of(&self.latencies)
     }
 
+    /// The counts alone.
+    pub fn guard_counts(&self) -> Option<&GuardReport> {
+        Some(&self.warden.as_ref()?.journal.counts)
+    }
+
     pub fn guard_report(&self) -> GuardReport {
         self.warden.as_ref().map_or_else(GuardReport::default, |warden| GuardReport {
             enabled: warden.rules.enabled,
@@ -210,17 +245,25 @@ impl Session {
         self.attend_tensorrt(frame, observer)?;
         let due = self.clock.begin_frame(|| observer.wants_stop());
 
+        let tensorrt = self.tensorrt_report().is_some_and(|report| report.from_frame == Some(number));
         let (start, team) = (Instant::now(), &mut self.rig.team);
         let (rgb, mask) =
             (self.scaler.scale(frame, size.width as u32, size.height as u32)?, fit(&mut self.mask, frame));
         self.last = Provenance {
             invalid: self.screen.as_mut().and_then(|screen| screen.look(rgb, size)),
+            commands: std::mem::take(&mut self.commands),
+            decisions: Decisions { tensorrt, ..Decisions::default() },
             ..Default::default()
         };
-        match &mut self.warden {
-            None => team.serve(rgb, mask_size, mask)?,
-            Some(warden) => {
-                warden.journal.frame = number;
+        match (&mut self.warden, self.cue.as_ref().and_then(|cue| cue.staged.as_ref())) {
+            (None, _) => team.serve(rgb, mask_size, mask)?,
+            (Some(_), Some((rgb, generation, is_plain))) => {
+                (self.last.generation, self.last.is_plain) = (*generation, *is_plain);
+                (if *is_plain { Team::serve_plain } else { Team::serve })(team, rgb, mask_size, mask)?;
+                self.last.shift = team.server.shift();
+            }
+            (Some(warden), None) => {
+                warden.journal.frame = number.saturating_add(self.unserved);
                 if warden.latch.is_some() || warden.inhibit == Inhibit::Frozen || self.shadow.is_some() {
                     team.serve_plain(rgb, mask_size, mask)?;
                     self.last.is_plain = true;
@@ -288,8 +331,9 @@ impl Session {
     /// Learns from `frame`, which was served last, or in real time offers it to the learner.
     pub fn learn(&mut self, frame: &Frame) -> Result<(), Error> {
         let (number, size) = (self.frames() - 1, self.job().size);
+        let Cue { decisions, staged } = self.cue.take().unwrap_or_default();
         if let Some((warden, shadow)) = self.warden.as_mut().zip(self.shadow.as_mut()) {
-            if warden.latch.is_some() || warden.inhibit == Inhibit::Frozen {
+            if staged.is_some() || warden.latch.is_some() || warden.inhibit == Inhibit::Frozen {
                 shadow.clone_from(&self.mask);
             } else {
                 let rgb = self.scaler.scale(frame, size.width as u32, size.height as u32)?;
@@ -297,16 +341,12 @@ impl Session {
                 self.last.shift = self.rig.team.server.shift();
             }
         }
-        if let Some(warden) = &mut self.warden {
-            let team = &mut self.rig.team;
-            warden.learn(team, number, self.last.unfit.is_none())?;
-            // Here no mask waits for it. What a learner sends while it is inhibited waits until it no longer is.
-            let is_heard = warden.inhibit == Inhibit::None;
-            while let Some(news) = team.supervisor().filter(|_| is_heard).and_then(|supervisor| supervisor.news()) {
-                warden.take_news(team, news)?;
-            }
-            warden.count_period(team)?;
-            team.anticipate()?;
+        if staged.is_none() {
+            let fit = self.last.unfit.is_none();
+            self.warden.iter_mut().try_for_each(|warden| warden.learn(&mut self.rig.team, number, fit))?;
+            self.hear_learner(decisions)?;
+            self.warden.iter_mut().try_for_each(|warden| warden.count_period(&mut self.rig.team, number))?;
+            self.rig.team.anticipate()?;
         }
         self.clock.end_frame();
         self.count();
@@ -326,7 +366,7 @@ impl Session {
             self.last.remarks.append(&mut warden.journal.remarks);
         }
         let is_learning = self.warden.as_ref().is_some_and(|warden| warden.is_learning() && !warden.closing);
-        if !is_learning || self.rig.team.supervisor().is_none() {
+        if !is_learning || matches!(self.rig.team.learning, Learning::InTurn(..)) {
             self.ledger.settle();
         }
     }

@@ -32,7 +32,28 @@ impl fmt::Display for Inhibit {
     }
 }
 
+/// What an operator has had done.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Operation {
+    Pause,
+    Freeze,
+    Resume,
+    Rollback,
+    Reset,
+}
+
 impl Session {
+    pub fn operate(&mut self, operation: Operation) -> Result<(), Error> {
+        match operation {
+            Operation::Pause => self.inhibit(Inhibit::Paused),
+            Operation::Freeze => self.inhibit(Inhibit::Frozen),
+            Operation::Resume => self.inhibit(Inhibit::None),
+            Operation::Rollback => self.roll_back(),
+            Operation::Reset => self.reset(),
+        }
+    }
+
     /// From the next frame on.
     pub fn inhibit(&mut self, inhibit: Inhibit) -> Result<(), Error> {
         let Some(warden) = self.warden.as_mut().filter(|warden| warden.inhibit != inhibit) else { return Ok(()) };
@@ -40,11 +61,12 @@ impl Session {
             self.rig.team.add_plain(&self.rig.factory)?;
         }
         warden.inhibit = inhibit;
-        let event = match inhibit {
-            Inhibit::None => Event::Resume,
-            Inhibit::Paused => Event::Pause,
-            Inhibit::Frozen => Event::Freeze,
+        let (event, operation) = match inhibit {
+            Inhibit::None => (Event::Resume, Operation::Resume),
+            Inhibit::Paused => (Event::Pause, Operation::Pause),
+            Inhibit::Frozen => (Event::Freeze, Operation::Freeze),
         };
+        self.commands.push(operation);
         warden.journal.record(Entry::new(event, warden.lineage.served().number));
         Ok(())
     }
@@ -58,6 +80,7 @@ impl Session {
         if !warden.rules.enabled {
             return Err(Error::BadInput("with no guard, no generation is known to be good; use reset".into()));
         }
+        self.commands.push(Operation::Rollback);
         let from = warden.lineage.served().number;
         warden.lineage.return_to_good();
         let good = warden.put_back(&mut self.rig.team)?;
@@ -68,6 +91,7 @@ impl Session {
     /// Starts again from the factory model, lifts any latch, and sets what was saved aside.
     pub fn reset(&mut self) -> Result<(), Error> {
         let warden = self.warden.as_mut().ok_or_else(unlearning)?;
+        self.commands.push(Operation::Reset);
         (warden.reset_at, warden.period.age) = (warden.updates, 0);
         let first = Generation::factory(self.rig.team.server.job(), &self.rig.factory, self.seed);
         (warden.lineage, warden.latch, warden.failure) = (Lineage::new(&warden.rules, first), None, None);

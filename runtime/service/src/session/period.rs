@@ -33,18 +33,18 @@ impl Period {
 
 impl Warden {
     /// Counts the frame that was served last, and resets if it ended a period.
-    pub fn count_period(&mut self, team: &mut Team) -> Result<(), Error> {
+    pub fn count_period(&mut self, team: &mut Team, frame: u64) -> Result<(), Error> {
         if self.period.frames == 0 || !self.is_learning() || self.inhibit != Inhibit::None {
             return Ok(());
         }
         self.period.age = self.period.age.saturating_add(1);
         if self.period.age >= self.period.frames {
-            (self.period.age, self.period.began, self.reset_at) = (0, self.journal.frame + 1, self.updates);
+            (self.period.age, self.period.began, self.reset_at) = (0, frame + 1, self.updates);
             self.lineage.start_over(self.period.factory.clone());
             self.put_back(team)?;
             let cause = Some(format!("adapt.reset is {}", self.period.frames));
             self.journal.record(Entry { cause, ..Entry::new(Event::Reset, 0) });
-            team.start_over(&self.period.factory)?;
+            team.start_over(&self.period.factory, frame + 1)?;
         }
         Ok(())
     }

@@ -15,6 +15,7 @@ use crate::{
     Error,
     config::Config,
     learner::News,
+    recording::Origin,
     state::{Keeper, open_for},
 };
 
@@ -38,19 +39,20 @@ impl Warden {
             grounds: Vec::new(),
             closing: false,
             strayed: None,
+            origin: None,
         };
-        (warden.journal.settings, warden.journal.kept_frames) = (config.to_toml(), config.guard.frames);
+        let journal = &mut warden.journal;
+        (journal.settings, journal.excerpt.room, journal.hazards) =
+            (config.to_toml(), config.guard.frames, config.hazards.clone());
         warden
     }
 
     /// Goes on from the newest checkpoint that can be used, and saves to the folder from now on. Changes no slot.
     pub fn resume(&mut self, team: &mut Team, factory: &Factory, folder: &Path, config: &Config) -> Result<(), Error> {
-        let Some((mut ring, latest)) = open_for(folder, config.state, &factory.fingerprint())? else { return Ok(()) };
-        self.take_newest(team, factory, &mut ring, latest).map_err(|error| match error {
-            Refusal::Mismatch(problem) => Error::bad_input(folder, format!("cannot resume: {problem}")),
-            Refusal::Other(error) => error,
-        })?;
+        let Some((mut ring, latest)) = open_for(folder, config, &factory.fingerprint())? else { return Ok(()) };
+        self.take_newest(team, factory, &mut ring, latest).map_err(|refusal| refusal.of(folder))?;
         self.latch = ring.latched();
+        self.origin.iter_mut().for_each(|origin| origin.latch = self.latch.clone());
         if let Some(reason) = &self.latch {
             log::warn!(
                 "latched to the factory model until `acclimate state reset --state {}` or `ctl reset`, after {reason}",
@@ -61,6 +63,26 @@ impl Warden {
         }
         self.journal.keeper = Some(Keeper::start(ring, config, team.server.job(), self.updates)?);
         Ok(())
+    }
+
+    /// Starts from where a recording did.
+    pub fn start_from(&mut self, team: &mut Team, factory: &Factory, origin: &Origin) -> Result<(), Error> {
+        origin.pin.iter().for_each(|pin| self.take_pin(team, factory, pin));
+        let refused = |refusal: Refusal| refusal.of("the recording".as_ref());
+        match &origin.taken {
+            Some(taken) if self.try_taking(team, factory, taken).map_err(refused)? => {}
+            Some(_) => return Err(Error::BadInput("the state that the recording started from is damaged".into())),
+            None if origin.pin.is_some() => team.restart(self.lineage.good())?,
+            None => {}
+        }
+        self.latch = origin.latch.clone();
+        self.latch.iter().try_for_each(|_| team.add_plain(factory))
+    }
+
+    fn take_pin(&mut self, team: &Team, factory: &Factory, pin: &Checkpoint) {
+        let good = Payload::open(&pin.payload)
+            .and_then(|payload| Generation::read(team.server.job(), factory, pin.generation, &payload));
+        good.into_iter().for_each(|good| self.lineage = Lineage::new(&self.rules, good));
     }
 
     fn take_newest(
@@ -78,9 +100,8 @@ impl Warden {
             && is_unguarded
             && let Some(pin) = ring.good().map_err(Error::from)?
         {
-            let good = Payload::open(&pin.payload)
-                .and_then(|payload| Generation::read(team.server.job(), factory, pin.generation, &payload));
-            good.into_iter().for_each(|good| self.lineage = Lineage::new(&self.rules, good));
+            self.take_pin(team, factory, &pin);
+            self.origin.as_mut().into_iter().zip([pin]).for_each(|(origin, pin)| origin.pin = Some(pin));
         }
         if self.try_taking(team, factory, &latest)? {
             return Ok(());
@@ -115,7 +136,10 @@ impl Warden {
             Ok(())
         });
         match taken {
-            Ok(()) => Ok(true),
+            Ok(()) => {
+                self.origin.iter_mut().for_each(|origin| origin.taken = Some(checkpoint.clone()));
+                Ok(true)
+            }
             Err(AdaptError::State(problem)) => {
                 log::warn!("the checkpoint of generation {generation} is skipped: {problem}");
                 Ok(false)
@@ -194,6 +218,15 @@ impl Warden {
 enum Refusal {
     Mismatch(String),
     Other(Error),
+}
+
+impl Refusal {
+    fn of(self, state: &Path) -> Error {
+        match self {
+            Self::Mismatch(problem) => Error::bad_input(state, format!("cannot resume: {problem}")),
+            Self::Other(error) => error,
+        }
+    }
 }
 
 impl From<Error> for Refusal {

@@ -7,7 +7,7 @@ use acclimate_graph::{Buffer, Engine, EngineError, Pacer, Program, Size};
 
 use crate::{
     Error,
-    learner::{Brief, Drilled, Start, Supervisor},
+    learner::{Brief, Drilled, Start, Supervisor, Understudy},
     process::Launcher,
 };
 
@@ -25,6 +25,8 @@ pub enum Learning {
     /// With the means to promote its teacher, if it is guarded.
     InTurn(Box<Drilled>, Option<WeightCopier>),
     Apart(Box<Supervisor>),
+    /// As a recording says that it went apart.
+    Acted(Box<Understudy>),
 }
 
 /// For a background that only copies weights in.
@@ -43,7 +45,8 @@ impl Brief {
 }
 
 impl Team {
-    /// `sizes` are the network's and the masks'. With no `brief` nothing learns, and with no `launcher` it is in turn.
+    /// `sizes` are the network's and the masks'. With no `brief` nothing learns. A learner that has a period and no
+    /// `launcher` is acted.
     pub fn new(
         engine: Arc<dyn Engine>,
         factory: &Factory,
@@ -52,8 +55,11 @@ impl Team {
         launcher: Option<&Launcher>,
     ) -> Result<Self, Error> {
         let (mut team, spare) = Self::in_this_process(engine, factory, sizes, brief)?;
-        if let Some(((brief, launcher), spare)) = brief.zip(launcher).zip(spare) {
-            team.learning = Learning::Apart(Box::new(Supervisor::start(launcher, brief, spare)?));
+        if let Some((brief, spare)) = brief.zip(spare) {
+            team.learning = match launcher {
+                Some(launcher) => Learning::Apart(Box::new(Supervisor::start(launcher, brief, spare)?)),
+                None => Learning::Acted(Box::new(Understudy::new(team.server.job(), factory, brief)?)),
+            };
         } else if let Learning::InTurn(drilled, _) = &mut team.learning {
             drilled.pupil.ready()?;
         }
@@ -167,6 +173,7 @@ impl Team {
         match &mut self.learning {
             Learning::Nothing => {}
             Learning::InTurn(drilled, _) => drilled.pupil.learner.restore(payload)?,
+            Learning::Acted(understudy) => understudy.drilled.pupil.learner.restore(payload)?,
             Learning::Apart(supervisor) => supervisor.resume(Start::Checkpoint(payload.to_vec())),
         }
         Ok(())
@@ -177,14 +184,18 @@ impl Team {
         match &mut self.learning {
             Learning::Nothing => Ok(()),
             Learning::InTurn(drilled, _) => drilled.restart(&generation.weights, &generation.notes),
+            Learning::Acted(understudy) => understudy.restart(generation),
             Learning::Apart(supervisor) => supervisor.restart(Start::Generation(generation.clone())),
         }
     }
 
-    /// The same for a learner that is sound, whose process may therefore stay.
-    pub fn start_over(&mut self, generation: &Generation) -> Result<(), Error> {
-        let Some(supervisor) = self.supervisor() else { return self.restart(generation) };
-        supervisor.resume(Start::Generation(generation.clone()));
+    /// The same from the frame of this number on, for a learner that is sound, whose process may therefore stay.
+    pub fn start_over(&mut self, generation: &Generation, frame: u64) -> Result<(), Error> {
+        match &mut self.learning {
+            Learning::Apart(supervisor) => supervisor.resume(Start::Generation(generation.clone())),
+            Learning::Acted(understudy) => understudy.starts.push_back((frame, generation.clone())),
+            _ => self.restart(generation)?,
+        }
         Ok(())
     }
 

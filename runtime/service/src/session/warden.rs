@@ -3,8 +3,8 @@
 use std::{ops::Range, sync::Arc};
 
 use acclimate_adapt::{
-    Error as AdaptError, Fault, Grounds, Keepsake, Lineage, Notes, Outcome, Rules, Served, Setback, Unfit, Update,
-    Verdict, commonest_share,
+    Error as AdaptError, Fault, Generation, Grounds, Keepsake, Lineage, Notes, Outcome, Rules, Served, Setback, Unfit,
+    Update, Verdict, commonest_share,
 };
 use acclimate_graph::Size;
 
@@ -14,7 +14,7 @@ use super::{
     period::Period,
     team::{Learning, Team},
 };
-use crate::{Error, learner::News};
+use crate::{Error, learner::News, recording::Origin};
 
 /// A mask is collapsed only if no class has this share of the factory model's: a wall is rightly all one class.
 const VARIED: f64 = 0.8;
@@ -46,6 +46,8 @@ pub struct Warden {
     /// If it is `Some` when a state is resumed, it gets the parts of the weights that then differ from the factory's or
     /// may come to.
     pub strayed: Option<Vec<Range<usize>>>,
+    /// If it is `Some` when a state is resumed, it gets that state.
+    pub origin: Option<Origin>,
 }
 
 impl Warden {
@@ -80,7 +82,8 @@ impl Warden {
                 unfit = Some(Unfit::Collapsed);
             }
         }
-        self.journal.saw(rgb, unfit);
+        self.journal.saw(unfit);
+        self.keep_for_incident(team, rgb, (size, mask), unfit == Some(Unfit::Collapsed))?;
         self.collapses = if unfit == Some(Unfit::Collapsed) { self.collapses + 1 } else { 0 };
         let on_trial = self.adapted && self.lineage.is_on_probation();
         match unfit {
@@ -95,13 +98,27 @@ impl Warden {
         Ok(unfit)
     }
 
+    fn keep_for_incident(&mut self, team: &Team, rgb: &[u8], mask: (Size, &[u8]), is_plain: bool) -> Result<(), Error> {
+        let (excerpt, Served { number, notes, weights }) = (&mut self.journal.excerpt, self.lineage.served());
+        if excerpt.room > 0 {
+            let number = if self.adapted && !is_plain { *number } else { 0 };
+            if !excerpt.holds(number) {
+                let weights = weights.clone().map_or_else(|| team.served_weights().map(Arc::new), Ok)?;
+                excerpt.hold(Generation { number, weights, notes: notes.clone() });
+            }
+            excerpt.push(self.journal.frame, rgb, mask, (number, &self.statistics, is_plain));
+        }
+        Ok(())
+    }
+
     /// Learns from the frame that was served last, if it is `fit`, or in real time offers it to the learner.
     pub fn learn(&mut self, team: &mut Team, frame: u64, fit: bool) -> Result<(), Error> {
         if !fit || !self.is_learning() || self.inhibit != Inhibit::None {
             return Ok(());
         }
+        let has_time = if let Learning::InTurn(drilled, _) = &mut team.learning { drilled.has_time() } else { true };
         match &mut team.learning {
-            Learning::InTurn(drilled, _) if self.lineage.is_resting() => {
+            Learning::InTurn(drilled, _) if self.lineage.is_resting() || !has_time => {
                 drilled.pupil.learner.follow(team.server.lesson())?
             }
             Learning::InTurn(drilled, _) => match drilled.take(team.server.lesson()) {
@@ -111,6 +128,9 @@ impl Warden {
             },
             Learning::Apart(supervisor) if !self.lineage.is_resting() => {
                 supervisor.offer(frame, team.server.lesson())?
+            }
+            Learning::Acted(understudy) if !self.lineage.is_resting() => {
+                understudy.offer(frame, team.server.lesson())?
             }
             _ => {}
         }
@@ -156,6 +176,9 @@ impl Warden {
             }
             (Learning::Apart(supervisor), Some(served), Some((weights, notes))) => {
                 supervisor.swap_in(&weights, served).then_some((Some(weights), notes))
+            }
+            (Learning::Acted(_), Some(served), Some((weights, notes))) => {
+                served.write(&weights).map(|()| Some((Some(weights), notes)))?
             }
             _ => None,
         };

@@ -1,12 +1,10 @@
 //! What is written to the state folder, in which order, and what waits for the budget or for a disk that has failed.
 
-use std::time::SystemTime;
-
 use acclimate_adapt::{Job, Keepsake};
 use acclimate_store::Ring;
 
 use super::Incident;
-use crate::{Error, config::Config};
+use crate::{Error, config::Config, hazards::Hazards};
 
 /// Rollbacks in one run that are written whatever the budget says. By default, the third latches.
 const FREE_ROLLBACKS: usize = 3;
@@ -26,6 +24,7 @@ pub struct Chores {
 pub struct Desk {
     ring: Ring,
     job: Job,
+    hazards: Hazards,
     waiting: Chores,
     rollbacks: usize,
     /// Whether the ring's newest checkpoint may hold what has since been rolled back.
@@ -39,7 +38,16 @@ pub struct Desk {
 impl Desk {
     pub fn new(ring: Ring, config: &Config, job: &Job) -> Self {
         let (eager, waiting) = (config.state.interval == 0, Chores::default());
-        Self { ring, job: job.clone(), waiting, rollbacks: 0, owes_rollback: false, eager, complaint: None }
+        Self {
+            ring,
+            job: job.clone(),
+            hazards: config.hazards.clone(),
+            waiting,
+            rollbacks: 0,
+            owes_rollback: false,
+            eager,
+            complaint: None,
+        }
     }
 
     /// The smallest and gravest first, as the power may go at any moment. What an operator has `asked` for is free.
@@ -62,7 +70,7 @@ impl Desk {
         let mut outcomes = vec![self.latch()];
         // Asked in every round, as that is also how the budget learns of the time that has passed.
         let bytes = self.waiting.save.as_ref().map_or(0, |good| size_of_val(&good.generation.weights[..]));
-        let allowed = self.ring.may_write(bytes as u64, SystemTime::now());
+        let allowed = self.ring.may_write(bytes as u64, self.hazards.now());
         if allowed || (self.owes_rollback && free) {
             outcomes.push(self.save());
         } else if bytes > 0 && std::mem::take(&mut self.eager) {
@@ -75,7 +83,7 @@ impl Desk {
             outcomes.push(self.ring.audit(lines).map(|()| self.waiting.lines.clear()).map_err(Error::from));
         }
         for incident in incidents {
-            if free || self.ring.may_write(incident.bytes(), SystemTime::now()) {
+            if free || self.ring.may_write(incident.bytes(), self.hazards.now()) {
                 outcomes.push(incident.write(&mut self.ring, &self.job).map(drop));
             } else {
                 log::warn!("state.budget has no room for this incident's bundle");

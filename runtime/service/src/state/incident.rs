@@ -1,12 +1,15 @@
 //! What a rollback leaves for an engineer to replay.
 
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
 
 use acclimate_adapt::{Generation, Job};
-use acclimate_pipelines::{Frame, encode_image};
+use acclimate_pipelines::encode_image;
 use acclimate_store::{Ring, slot_file};
 
-use crate::Error;
+use crate::{
+    Error,
+    recording::{EXCERPT_FILE, Excerpt},
+};
 
 pub struct Incident {
     pub name: &'static str,
@@ -14,14 +17,13 @@ pub struct Incident {
     pub before: Generation,
     pub settings: String,
     pub audit: String,
-    /// At the network's size, the oldest first.
-    pub frames: Vec<Arc<[u8]>>,
+    pub excerpt: Excerpt,
 }
 
 impl Incident {
     /// About.
     pub fn bytes(&self) -> u64 {
-        (size_of_val(&self.before.weights[..]) + self.frames.iter().map(|frame| frame.len()).sum::<usize>()) as u64
+        (size_of_val(&self.before.weights[..]) + self.excerpt.bytes()) as u64
     }
 
     pub fn write(self, ring: &mut Ring, job: &Job) -> Result<PathBuf, Error> {
@@ -30,9 +32,8 @@ impl Incident {
             ("settings.toml".into(), self.settings.into_bytes()),
             ("audit.jsonl".into(), self.audit.into_bytes()),
         ];
-        for (number, rgb) in self.frames.iter().enumerate() {
-            let frame =
-                Frame { width: job.size.width as u32, height: job.size.height as u32, rgb: rgb.to_vec(), time: None };
+        files.extend(self.excerpt.encode(job)?.map(|bytes| (EXCERPT_FILE.into(), bytes)));
+        for (number, frame) in self.excerpt.pictures(job.size).enumerate() {
             files.push((format!("images/{number:04}.png"), encode_image(&frame)?));
         }
         let files: Vec<_> = files.iter().map(|(name, bytes)| (name.clone(), &bytes[..])).collect();

@@ -29,6 +29,7 @@ struct Tray {
     urgent: bool,
     busy: bool,
     closed: bool,
+    is_abandoned: bool,
 }
 
 #[derive(Default)]
@@ -54,6 +55,9 @@ impl Shared {
             let waited = self.changed.wait_timeout_while(self.tray(), ROUND, |tray| !tray.urgent);
             let emptied = Tray { busy: true, ..Tray::default() };
             let taken = std::mem::replace(&mut *waited.unwrap_or_else(PoisonError::into_inner).0, emptied);
+            if taken.is_abandoned {
+                return desk;
+            }
             let outcome = desk.round(taken.chores, taken.closed, !taken.waiters.is_empty());
             taken.waiters.iter().for_each(|waiter| drop(waiter.send(outcome.clone())));
             self.tray().busy = false;
@@ -133,6 +137,11 @@ impl Keeper {
     pub fn close(mut self, good: Option<Keepsake>, whole: Option<(u64, Vec<u8>)>) -> Result<(), Error> {
         let desk = self.end().ok_or(Error::Failed("the thread that saves has crashed".into()))?;
         desk.close(good.map(|good| (good.generation.number > self.offered.0, good)), whole)
+    }
+
+    /// Writes no more than it is writing, as after a kill.
+    pub fn abandon(self) {
+        self.shared.urge(|tray| tray.is_abandoned = true);
     }
 
     fn end(&mut self) -> Option<Desk> {

@@ -13,17 +13,17 @@ pub use commands::{RolledBack, adapted, export_state, list_state, reset_state, r
 pub use incident::Incident;
 pub use keeper::Keeper;
 
-use crate::{Error, config::StateSettings};
+use crate::{Error, config::Config};
 
 /// Opens the ring with the state of the model that has this fingerprint, and reads its newest checkpoint. Another
 /// model's state is set aside, and comes back with that model. `None` if the disk does not allow that.
 pub fn open_for(
     folder: &Path,
-    settings: StateSettings,
+    config: &Config,
     fingerprint: &str,
 ) -> Result<Option<(Ring, Option<Checkpoint>)>, Error> {
-    let mut ring = Ring::open(folder, settings.slots)?;
-    ring.set_budget(settings.budget.saturating_mul(1_000_000));
+    let mut ring = Ring::open_drilled(folder, config.state.slots, config.hazards.is_full.clone())?;
+    ring.set_budget(config.state.budget.saturating_mul(1_000_000));
     let mut latest = ring.latest()?;
     match ring.writable() {
         Err(Fault::Folder { cause, .. }) if cause.kind() != ErrorKind::PermissionDenied => {

@@ -78,7 +78,7 @@ fn frame() -> Frame {
 
 /// Gives the drive a frame, always the same one, and returns its mask.
 fn take(drive: &mut Drive<'_>) -> Result<Vec<u8>, Error> {
-    Ok(drive.take(&frame(), None, Path::new("unwritten.png"), "")?.served.classes.clone())
+    drive.take(&frame(), None, Path::new("unwritten.png"), "").map(|()| drive.session.mask().classes.clone())
 }
 
 fn frames(count: usize) -> impl FnOnce(&mut Drive<'_>) -> Result<(), Error> {

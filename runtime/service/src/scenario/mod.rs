@@ -1,0 +1,201 @@
+//! A scenario: legs, the faults to inject, the runs to compare and what is expected of each.
+//!
+//! The model is given frames and nothing else: neither labels nor the ends of legs reach it.
+
+mod expectation;
+mod fault;
+mod file;
+mod gauge;
+mod player;
+mod recovery;
+mod scorer;
+mod shots;
+
+use std::path::{Path, PathBuf};
+
+use acclimate_pipelines::{FrameRate, read_label};
+pub use file::is_scenario;
+
+use self::{expectation::Expectation, fault::Fault};
+use crate::{
+    Error, Method, Observer, Options, Pace, Paths, Report,
+    config::layers::Layer,
+    leg::{Leg, footage, match_classes},
+    model::Footage,
+    outputs::{check_distinct, check_report, write_reports},
+    score::check_classes,
+};
+
+pub struct Scenario {
+    title: String,
+    parts: Vec<Part>,
+    rounds: u32,
+    footage: Footage,
+    /// What its times are counted in, and its frames are played at.
+    rate: Option<FrameRate>,
+    pace: Option<Pace>,
+    seed: Option<u64>,
+    /// Under those of the command line.
+    settings: Vec<Layer>,
+    runs: Vec<Run>,
+    faults: Vec<Fault>,
+    expectations: Vec<Expectation>,
+    /// The files that it reads, which no output may replace.
+    inputs: Vec<PathBuf>,
+}
+
+/// The stretch of a leg that is played.
+struct Part {
+    leg: Leg,
+    start: u64,
+    frames: u64,
+    /// Whether the camera stands, and sees the first frame throughout.
+    is_still: bool,
+}
+
+/// One pass through the scenario, from a fresh start.
+#[derive(Clone, Default)]
+struct Run {
+    name: Option<String>,
+    method: Option<Method>,
+    settings: Option<Layer>,
+}
+
+impl Part {
+    fn whole(leg: Leg) -> Self {
+        Self { start: 0, frames: leg.len(), is_still: false, leg }
+    }
+
+    fn mask_folder(&self, round: u32) -> PathBuf {
+        [round.to_string(), file_name(&self.leg.name)].iter().collect()
+    }
+}
+
+/// A user's name for something, as the name of one file or folder.
+fn file_name(name: &str) -> String {
+    name.replace(|letter: char| letter == '/' || letter.is_control() || matches!(name, "." | ".."), "_")
+}
+
+impl Scenario {
+    /// With no faults and no expectations.
+    pub fn of_legs(given: &[PathBuf], rounds: u32) -> Result<Self, Error> {
+        let parts = Leg::open_all(given)?.into_iter().map(Part::whole).collect();
+        Ok(Self::of_parts(parts, given, rounds))
+    }
+
+    /// Of one source of `run`.
+    pub fn of_source(given: &Path) -> Result<Self, Error> {
+        let parts = Leg::open_any(given, None)?.into_iter().map(Part::whole).collect();
+        Ok(Self::of_parts(parts, &[given.into()], 1))
+    }
+
+    fn of_parts(parts: Vec<Part>, given: &[PathBuf], rounds: u32) -> Self {
+        Self {
+            title: parts.iter().map(|part| part.leg.name.as_str()).collect::<Vec<_>>().join(", "),
+            footage: footage(given.iter().map(PathBuf::as_path)),
+            rate: parts.iter().map(|part| part.leg.rate()).reduce(Option::and).flatten(),
+            inputs: parts.iter().flat_map(|part| part.leg.stream()).map(Into::into).collect(),
+            parts,
+            rounds,
+            pace: None,
+            seed: None,
+            settings: Vec::new(),
+            runs: Vec::new(),
+            faults: Vec::new(),
+            expectations: Vec::new(),
+        }
+    }
+
+    fn round_frames(&self) -> u64 {
+        self.parts.iter().map(|part| part.frames).fold(0, u64::saturating_add)
+    }
+
+    fn frames(&self) -> u64 {
+        self.round_frames().saturating_mul(self.rounds.into())
+    }
+
+    /// Whether its faults need a state folder of their own.
+    fn needs_state(&self) -> bool {
+        self.faults.iter().any(|fault| fault.kind.needs_state())
+    }
+
+    /// Returns a report for each run, whether it met its expectations or not.
+    pub fn play(mut self, options: &Options, paths: &Paths, observer: &mut dyn Observer) -> Result<Vec<Report>, Error> {
+        let runs = self.runs(options)?;
+        if runs.len() > 1 && paths.state.is_some() {
+            return Err(Error::BadInput("runs that are compared cannot share a --state; play one at a time".into()));
+        }
+        paths.reports.iter().try_for_each(|path| check_report(path))?;
+        self.inputs.extend(options.layers.file.clone());
+        check_distinct(paths, &self.inputs)?;
+
+        let (mut reports, compare) = (Vec::new(), self.expectations.iter().any(Expectation::needs_frozen));
+        for (name, options) in &runs {
+            let mut own = Paths { compare: paths.compare || compare, ..paths.unreported() };
+            let tag = name.as_deref().filter(|_| runs.len() > 1);
+            observer.next_run(tag, own.compare || own.wants_page());
+            if let Some(name) = tag {
+                own.masks = own.masks.map(|masks| masks.join(file_name(name)));
+                own.overlay = own.overlay.map(|overlay| tagged(&overlay, &file_name(name)));
+            }
+            let named = |text| name.iter().fold(text, |text, name| format!("{name}: {text}"));
+            let report = player::play(&mut self, name.as_deref(), options, &own, observer);
+            let report = Report { name: name.clone(), ..report.map_err(|error| error.amended(named))? };
+            own.state.take_if(|_| self.needs_state());
+            observer.run_done(&report, &own);
+            reports.push(report);
+            if observer.wants_stop() {
+                break;
+            }
+        }
+        write_reports(&paths.reports, &self.title, &reports).map(|()| reports)
+    }
+
+    /// Each with its name and its options, so that a mistake in the last is found before the first is played.
+    fn runs(&self, options: &Options) -> Result<Vec<(Option<String>, Options)>, Error> {
+        let runs = match &options.asked.methods[..] {
+            [] if !self.runs.is_empty() => self.runs.clone(),
+            [] | [_] => vec![Run::default()],
+            methods => methods.iter().map(|&method| Run::of(method)).collect(),
+        };
+        let prepared = runs.into_iter().map(|Run { name, method, settings }| {
+            let mut own = options.over(self.settings.iter().cloned().chain(settings))?;
+            own.method = method.unwrap_or(own.method);
+            own.pace = self.pace.filter(|_| !options.asked.pace).unwrap_or(own.pace);
+            own.seed = self.seed.filter(|_| !options.asked.seed).unwrap_or(own.seed);
+            own.is_for_camera |= matches!(own.pace, Pace::Camera(_));
+            self.faults.iter().try_for_each(|fault| fault.check(own.pace))?;
+            crate::config::Config::load(&own).map(|_| (name, own))
+        });
+        prepared.collect()
+    }
+
+    /// Labels of another class set are a common mistake, and should not cost the hours before their leg.
+    fn check_labels(&mut self, classes: &[String], wanted: impl Fn() -> bool) -> Result<(), Error> {
+        match_classes(self.parts.iter_mut().map(|part| &mut part.leg), classes)?;
+        let files = self
+            .parts
+            .iter()
+            .flat_map(|Part { leg, start, frames, .. }| leg.label_files().skip(*start as usize).take(*frames as usize));
+        files.take_while(|_| wanted()).try_for_each(|path| {
+            check_classes(&read_label(path)?, classes.len()).map_err(|problem| Error::bad_input(path, problem))
+        })
+    }
+}
+
+impl Run {
+    fn of(method: Method) -> Self {
+        Self { name: Some(method.name().into()), method: Some(method), settings: None }
+    }
+}
+
+/// `drive.mp4` as `drive-TAG.mp4`. A pipeline stays as it is.
+pub fn tagged(file: &Path, tag: &str) -> PathBuf {
+    if file.to_string_lossy().starts_with("gst:") {
+        return file.into();
+    }
+    let mut name = file.file_stem().unwrap_or_default().to_owned();
+    name.push(format!("-{tag}"));
+    file.extension().into_iter().for_each(|extension| name.extend([".".as_ref(), extension]));
+    file.with_file_name(name)
+}
