@@ -1,6 +1,8 @@
 //! `acclimate replay`, as a user calls it.
 
 mod common;
+#[path = "replay/reports.rs"]
+mod reports;
 
 use acclimate_pipelines::read_label;
 use common::{FAST, Workshop};

@@ -122,7 +122,7 @@ fn cameras_learn_apart_and_one_that_is_absent_or_broken_fails_alone() {
         ("d", STREET),
     ]);
     w.write("state/d", "a file, where a folder should be");
-    let mut job = w.spawn(RUN);
+    let mut job = w.spawn(&format!("{RUN} --report r.html"));
     [0, 1].into_iter().for_each(|camera| await_more(&w, camera, "promotions", 2));
     wait_until(|| status(&w, 3)["phase"] == "failed" && status(&w, 2)["problem"].is_string());
     assert_eq!(status(&w, 2)["phase"], "waiting");
@@ -142,7 +142,8 @@ fn cameras_learn_apart_and_one_that_is_absent_or_broken_fails_alone() {
     assert!(status(&w, 0)["inhibit"] == "paused" && status(&w, 1)["inhibit"] == "none");
     w.refuse("ctl pause --camera e", "there are: a, b, c, d");
     assert!(job.stop().success());
-    let report = w.json("r.json");
+    let (report, page) = (w.json("r.json"), fs::read_to_string(w.path("r.html")).unwrap());
+    assert_eq!([page.matches("<article").count(), page.matches("Worst frames").count()], [4, 3]);
     assert!(report["cameras"][2]["frames"] == 0 && report["cameras"][1]["camera"]["name"] == "b");
     assert!(
         !w.slots("state/a").is_empty() && w.slots("state/a") != w.slots("state/b") && w.slots("state/c").is_empty()

@@ -8,8 +8,8 @@ use std::{borrow::Cow, time::Duration};
 use acclimate_adapt::{Grounds, Logits, Unfit, Update};
 use acclimate_pipelines::{Frame, Mask};
 use hdrhistogram::Histogram;
-pub use series::Mean;
-use series::{Merge, Series};
+use series::Series;
+pub use series::{Mean, Merge};
 pub use worst::{Badness, Exhibit};
 
 use crate::{Error, score::Confusion, session::Session};

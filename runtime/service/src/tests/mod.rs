@@ -1,5 +1,6 @@
 //! Whole drives on a device that can be small, stuck or faulty, which the command line has no way to ask for.
 
+mod chronicle;
 mod device;
 mod memory;
 mod realtime;

@@ -14,7 +14,7 @@ use acclimate_graph::EngineError;
 use super::*;
 
 /// Gives the drive frames until `done`. The limit only turns a hang into a failure.
-fn take_until(drive: &mut Drive<'_>, done: impl Fn(&Drive<'_>) -> bool) -> Result<(), Error> {
+pub fn take_until(drive: &mut Drive<'_>, done: impl Fn(&Drive<'_>) -> bool) -> Result<(), Error> {
     let start = Instant::now();
     while !done(drive) {
         assert!(start.elapsed() < Duration::from_secs(120), "it never happened");

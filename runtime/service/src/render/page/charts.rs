@@ -10,11 +10,13 @@ use super::{
 };
 use crate::{
     Chronicle, FaultReport, Report,
-    chronicle::{Mean, Stretch},
+    chronicle::{Mean, Merge, Stretch},
 };
 
 /// The classes whose thresholds are drawn.
 const MOST_CLASSES: usize = 20;
+/// Thresholds jump from frame to frame, so their lines have no more points than this.
+const COARSE: usize = 48;
 /// Of the latency histogram.
 const BINS: usize = 90;
 /// About the width of a letter on a chart.
@@ -76,7 +78,7 @@ impl<'a> Road<'a> {
     }
 
     fn lines(&self, plot: &Plot, lines: &[Line<'_>]) -> Markup {
-        html! { @for (name, colour, points) in lines { (plot.line(name, colour, points, (self.end / 25.0).max(1.0))) } }
+        html! { @for (name, colour, points) in lines { (plot.line(name, colour, points, (self.end / 20.0).max(1.0))) } }
     }
 
     fn keys(&self, lines: &[Line<'_>]) -> Markup {
@@ -110,15 +112,25 @@ fn spans(chronicle: &Chronicle) -> impl Iterator<Item = ([f64; 2], &Stretch)> {
 }
 
 fn points(chronicle: &Chronicle, mean: impl Fn(&Stretch) -> Mean) -> Vec<[f64; 2]> {
-    spans(chronicle).filter_map(|([from, to], stretch)| Some([from.midpoint(to), mean(stretch).get()?])).collect()
+    pooled(chronicle, 1, mean)
+}
+
+/// A point for each `pool` stretches.
+fn pooled(chronicle: &Chronicle, pool: usize, mean: impl Fn(&Stretch) -> Mean) -> Vec<[f64; 2]> {
+    let point = |spans: &[([f64; 2], &Stretch)]| {
+        let mut whole = Mean::default();
+        spans.iter().for_each(|(_, stretch)| whole.merge(mean(stretch)));
+        Some([spans.first()?.0[0].midpoint(spans.last()?.0[1]), whole.get()?])
+    };
+    spans(chronicle).collect::<Vec<_>>().chunks(pool).filter_map(point).collect()
 }
 
 fn heights(points: &[[f64; 2]]) -> impl Iterator<Item = f64> {
     points.iter().map(|point| point[1])
 }
 
-fn resolution(chronicle: &Chronicle) -> String {
-    match chronicle.series.width() {
+fn resolution(chronicle: &Chronicle, pool: usize) -> String {
+    match chronicle.series.width().saturating_mul(pool as u64) {
         1 => String::new(),
         width => format!(" A point is the mean of {width} frames."),
     }
@@ -133,7 +145,7 @@ pub fn accuracy(runs: &[Report], road: &Road<'_>) -> Option<Markup> {
     let frozen = frozen.map(|chronicle| ("frozen", FROZEN.into(), points(chronicle, |at| at.frozen_miou)));
     let own = chronicles(runs).map(|(name, colour, chronicle)| (name, colour, points(chronicle, |at| at.miou)));
     let chart = road.line_chart("Accuracy over time", 260.0, &frozen.into_iter().chain(own).collect::<Vec<_>>())?;
-    let resolution = resolution(chronicles(runs).next()?.2);
+    let resolution = resolution(chronicles(runs).next()?.2, 1);
     let explanation = format!(
         "The mIoU of each frame by itself, in percent.{resolution} A leg's score pools its pixels, and so differs."
     );
@@ -143,10 +155,13 @@ pub fn accuracy(runs: &[Report], road: &Road<'_>) -> Option<Markup> {
 pub fn gate(run: &Report, chronicle: &Chronicle, road: &Road<'_>) -> Option<Markup> {
     let shift = [("shift", colour(6).into(), points(chronicle, |at| at.shift))];
     let threshold = chronicle.shift_threshold.filter(|&threshold| threshold > 0.0);
-    let up = Axis::log_around(heights(&shift[0].2).chain(threshold.map(f64::from))).filter(|_| !shift[0].2.is_empty());
+    // How far below its threshold it lies is of no interest.
+    let floor = f64::from(threshold.unwrap_or(1.0)) / 10.0;
+    let shifts = heights(&shift[0].2).map(|shift| shift.max(floor)).chain(threshold.map(f64::from));
+    let up = Axis::log_around(shifts).filter(|_| !shift[0].2.is_empty());
     let losses = [
-        ("its running mean", FROZEN.into(), points(chronicle, |at| at.tau)),
         ("loss", colour(0).into(), points(chronicle, |at| at.loss)),
+        ("its running mean", FROZEN.into(), points(chronicle, |at| at.tau)),
     ];
     let updates = run.updates;
     if up.is_none() && updates.full + updates.adapter == 0 {
@@ -163,16 +178,27 @@ pub fn gate(run: &Report, chronicle: &Chronicle, road: &Road<'_>) -> Option<Mark
     };
     let content = html! {
         @if let Some(up) = up {
-            h4 { "Shift: how far the frames are from those of calibration" }
+            h4 {
+                "Shift: how far the frames are from those of calibration"
+                @if let Some(threshold) = threshold { span { "Those above the dashed line, at " (threshold) ", are learnt from." } }
+            }
             (road.chart("Shift", up, 130.0, |plot| html! {
                 (road.lines(plot, &shift))
-                @if let Some(threshold) = threshold { (plot.rule(threshold.into(), &format!("shifted above {threshold}"))) }
+                @if let Some(threshold) = threshold { (plot.rule(threshold.into())) }
             }))
         }
         h4 { "Decisions, in percent of the frames served" }
-        p.keys { @for (name, colour) in kinds { (key(colour, name)) } }
+        p.keys {
+            @for (name, colour) in kinds { (key(colour, name)) }
+            @if !chronicle.events.is_empty() { span { "▲ guard event" } }
+        }
         (road.chart("Gate decisions", Axis::linear(0.0, 100.0), 56.0, |plot| html! {
             @for (kind, (name, colour)) in kinds.iter().enumerate() { path.(name) fill=(colour) d=(stack(plot, kind)) {} }
+            @for event in &chronicle.events {
+                path.event d={ "M" (plot.x(event.frame as f64 + 0.5)) " " (plot.y(0.0)) "m0 -5l6 11h-12z" } {
+                    title { "Frame " (event.frame) ": " (event.text) }
+                }
+            }
         }))
         @if let Some(chart) = road.line_chart("The gate's loss", 110.0, &losses) {
             h4 { "The loss that the gate sees: under DDSD, one above its running mean earns a full update" }
@@ -180,12 +206,13 @@ pub fn gate(run: &Report, chronicle: &Chronicle, road: &Road<'_>) -> Option<Mark
         }
     };
     let counts = format!("{} full updates, {} adapter updates", updates.full, updates.adapter);
-    let explanation = format!("{counts}, and {} frames skipped.{}", updates.skipped, resolution(chronicle));
+    let explanation = format!("{counts}, and {} frames skipped.{}", updates.skipped, resolution(chronicle, 1));
     Some(card("gate", "Shift signal and gate decisions", explanation, content))
 }
 
 pub fn thresholds(run: &Report, chronicle: &Chronicle, palette: &Palette, road: &Road<'_>) -> Option<Markup> {
-    let of_class = |class| points(chronicle, |at| at.thresholds.get(class).copied().unwrap_or_default());
+    let pool = spans(chronicle).count().div_ceil(COARSE).max(1);
+    let of_class = |class| pooled(chronicle, pool, |at| at.thresholds.get(class).copied().unwrap_or_default());
     let classes = run.classes.iter().enumerate();
     let mut lines: Vec<Line<'_>> =
         classes.map(|(class, name)| (name.as_str(), class_colour(palette, class), of_class(class))).collect();
@@ -198,7 +225,8 @@ pub fn thresholds(run: &Report, chronicle: &Chronicle, palette: &Palette, road: 
     }
     let explanation = format!(
         "The confidence that a pixel of each class needs to keep the plain view's label, in the frames that were \
-         learnt from. It falls where the teacher is unsure.{choice}"
+         learnt from. It falls where the teacher is unsure.{}{choice}",
+        resolution(chronicle, pool)
     );
     Some(card("thresholds", "ICAT thresholds", explanation, road.line_chart("ICAT thresholds", 220.0, &lines)?))
 }

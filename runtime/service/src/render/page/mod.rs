@@ -43,8 +43,7 @@ pub fn render(dossier: &Dossier<'_>) -> Markup {
                 @if let [run] = runs { (tiles(run)) } @else { (tables::comparison(dossier)) }
                 (charts::accuracy(runs, &road).unwrap_or_default())
                 (tables::faults(runs).unwrap_or_default())
-                (tables::legs(runs).unwrap_or_default())
-                (tables::classes(runs).unwrap_or_default())
+                div.pair { (tables::legs(runs).unwrap_or_default()) (tables::classes(runs).unwrap_or_default()) }
                 (charts::latency(runs).unwrap_or_default())
                 @for (index, run) in runs.iter().enumerate() {
                     article id={ "run-" (index) } {
@@ -62,6 +61,7 @@ fn details(run: &Report, chronicle: &Chronicle, road: &Road<'_>) -> Markup {
     html! {
         (charts::gate(run, chronicle, road).unwrap_or_default())
         (charts::thresholds(run, chronicle, &palette, road).unwrap_or_default())
+        (tables::classes_by_leg(run).unwrap_or_default())
         (tables::guard(run, chronicle))
         (pictures::worst(run, chronicle, &palette, road).unwrap_or_default())
     }

@@ -44,7 +44,7 @@ impl Axis {
 
     /// At most one more than `most` round values, none of them closer than `least`.
     fn ticks(self, most: f64, least: f64) -> Vec<f64> {
-        let ticks: Vec<f64> = if self.is_log && self.high > 4.0 * self.low {
+        let ticks: Vec<f64> = if self.is_log && self.high > 10.0 * self.low {
             let decades = self.low.log10().floor() as i32..=self.high.log10() as i32;
             let is_roomy = 3.0 * (self.high / self.low).log10() <= most;
             let digits: &[f64] = if is_roomy { &[1.0, 2.0, 5.0] } else { &[1.0] };
@@ -98,7 +98,7 @@ impl Plot {
         let place = |&[x, y]: &[f64; 2]| format!("{} {}", self.x(x), self.y(y));
         let pieces = || points.chunk_by(|a, b| b[0] - a[0] <= reach);
         let path = pieces().map(|piece| format!("M{}", piece.iter().map(place).collect::<Vec<_>>().join("L")));
-        let dots = pieces().filter(|piece| piece.len() == 1 || points.len() <= 40).flatten();
+        let dots = pieces().filter(|piece| piece.len() == 1 || points.len() <= 24).flatten();
         html! {
             g.series stroke=(colour) {
                 title { (name) }
@@ -109,10 +109,9 @@ impl Plot {
     }
 
     /// A dashed line across.
-    pub fn rule(&self, value: f64, name: &str) -> Markup {
+    pub fn rule(&self, value: f64) -> Markup {
         html! {
             path.rule d={ "M" (LEFT) " " (self.y(value)) "H" (RIGHT) } {}
-            text.halo x=(RIGHT - 4.0) y=(self.y(value) - 5.0) text-anchor="end" { (name) }
         }
     }
 

@@ -132,7 +132,7 @@ pub fn legs(runs: &[Report]) -> Option<Markup> {
     let all = runs.iter().flat_map(|run| run.legs.iter().map(move |leg| ((&raw const *run, leg.round, &leg.leg), leg)));
     let all: HashMap<_, &LegReport> = all.collect();
     let legs = runs.iter().rev().map(|run| &run.legs).max_by_key(|legs| legs.len())?;
-    let head = html! { th.text { "Leg" } th { "Round" } th { "From frame" } (contenders(runs)) };
+    let head = html! { th.text { "Leg" } th { "Round" } th { "From" } (contenders(runs)) };
     let body = html! {
         @for leg in legs {
             @let own = |run: &Report| all.get(&(&raw const *run, leg.round, &leg.leg)).copied();
@@ -143,7 +143,7 @@ pub fn legs(runs: &[Report]) -> Option<Markup> {
         }
         tr.total { td.text colspan="3" { "mean" } (scores(runs, |run| [run.miou, run.frozen_miou])) }
     };
-    Some(card("legs", "Legs", "The mIoU of each, in percent.", table(head, body)))
+    Some(card("legs", "Legs", "The first frame of each, and its mIoU in percent.", table(head, body)))
 }
 
 pub fn classes(runs: &[Report]) -> Option<Markup> {
@@ -164,6 +164,25 @@ pub fn classes(runs: &[Report]) -> Option<Markup> {
     };
     let explanation = "The IoU of each, in percent: the mean over the legs in whose labels or masks it occurs.";
     Some(card("classes", "Classes", explanation, table(html! { th.text { "Class" } (contenders(runs)) }, body)))
+}
+
+pub fn classes_by_leg(run: &Report) -> Option<Markup> {
+    let legs: Vec<&LegReport> = run.legs.iter().filter(|leg| leg.miou.is_some()).collect();
+    let head = html! { th.text { "Leg" } th { "Round" } @for name in &run.classes { th { (name) } } };
+    let body = html! {
+        @for leg in &legs {
+            tr {
+                td.text { (leg.leg) } td { (leg.round) }
+                @for (class, &own) in leg.class_iou.iter().enumerate() {
+                    @let both = own.zip(leg.frozen_class_iou.get(class).copied().flatten()).filter(|_| has_gain(run));
+                    td { (score(own)) @if let Some((own, frozen)) = both { small { (gain(Some(own - frozen))) } } }
+                }
+            }
+        }
+    };
+    let summary =
+        html! { summary { "Each class's IoU in each leg" @if has_gain(run) { ", with its gain over frozen" } } };
+    (legs.len() > 1).then(|| html! { section { details { (summary) (table(head, body)) } } })
 }
 
 pub fn guard(run: &Report, chronicle: &Chronicle) -> Markup {
