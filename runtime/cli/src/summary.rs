@@ -63,8 +63,8 @@ pub fn of_drive(console: &Console, report: &Report, paths: &Paths) {
         console.print(&format!("mIoU: {frozen:.2} frozen, {adapted:.2} with {method} ({:+.2}).", adapted - frozen));
     }
     for FaultReport { kind, first, recovery_ms, recovery_frames, .. } in &report.faults {
-        let after = |(frames, ms)| format!("whole again {frames} frames and {ms:.0} ms after its end");
-        let ending = recovery_frames.zip(*recovery_ms).map_or("not whole again by the last frame".into(), after);
+        let after = |(frames, ms)| format!("recovery took {frames} frames and {ms:.0} ms");
+        let ending = recovery_frames.zip(*recovery_ms).map_or("no recovery by the last frame".into(), after);
         console.print(&format!("Fault at frame {first}, {kind}: {ending}."));
     }
     for Judged { passed, message, .. } in &report.expectations {

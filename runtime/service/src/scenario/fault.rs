@@ -85,6 +85,10 @@ impl Kind {
         matches!(self, Self::DeadLearner | Self::HungLearner | Self::Nan)
     }
 
+    fn is_lasting(self) -> bool {
+        matches!(self, Self::Resize | Self::SlowLearner | Self::FullDisk)
+    }
+
     pub fn needs_state(self) -> bool {
         matches!(self, Self::ClockJump | Self::FullDisk | Self::CorruptSlot | Self::Kill)
     }
@@ -133,7 +137,7 @@ impl Fault {
             }
             Kind::ClockJump => (0, by.filter(|by| by.abs() <= FURTHEST_JUMP).ok_or("give `by`, in seconds")?),
             Kind::Drop | Kind::Repeat | Kind::Corrupt | Kind::Black => (length.unwrap_or(1), 0.0),
-            Kind::Resize | Kind::SlowLearner | Kind::FullDisk => (length.unwrap_or(total), 0.0),
+            _ if kind.is_lasting() => (length.unwrap_or(total), 0.0),
             _ => (length.unwrap_or(0), 0.0),
         };
         let fits = |size: &Size| [size.width, size.height].iter().all(|side| (1..=MOST_SIDE).contains(side));
@@ -155,6 +159,11 @@ impl Fault {
 
     pub fn covers(&self, kind: Kind, frame: u64) -> bool {
         self.kind == kind && self.span.contains(&frame)
+    }
+
+    /// The frame from which its recovery is counted. Some faults the service must simply live with.
+    pub fn recovers_from(&self) -> u64 {
+        if self.kind.is_lasting() { self.span.start } else { self.span.end }
     }
 
     pub fn stall(&self) -> Duration {

@@ -35,13 +35,15 @@ impl<'a> Recovery<'a> {
         if shot.number == self.fault.span.start {
             self.place = Some((shot.round, shot.part));
         }
-        if shot.number == self.fault.span.end {
+        if shot.number == self.fault.recovers_from() {
             self.since = Some(Instant::now());
         }
     }
 
     pub fn see(&mut self, number: u64, answer: &Answer<'_>, was_set_back: bool) {
-        let Some(since) = self.since.filter(|_| self.whole.is_none() && number >= self.fault.span.end) else { return };
+        let Some(since) = self.since.filter(|_| self.whole.is_none() && number >= self.fault.recovers_from()) else {
+            return;
+        };
         if self.is_pending {
             self.is_pending = !was_set_back;
             return;
@@ -59,7 +61,7 @@ impl<'a> Recovery<'a> {
             first: span.start,
             last: span.end.saturating_sub(1).max(span.start),
             recovery_ms: self.whole.map(|(time, _)| rounded(1e3 * time.as_secs_f64())),
-            recovery_frames: self.whole.map(|(_, frame)| frame - span.end),
+            recovery_frames: self.whole.map(|(_, frame)| frame - self.fault.recovers_from()),
         }
     }
 
