@@ -107,7 +107,7 @@ fn every_kind_of_run_replays_to_the_bit() {
 #[test]
 fn a_mask_that_differs_fails_and_other_settings_only_borrow_the_frames() {
     let w = Workshop::new();
-    w.images("frames", 0..6);
+    w.images("frames", 0..20);
     w.succeed(&format!("run frames --model model --record d.mcap --masks live {FAST}"));
     assert!(w.succeed(&format!("replay d.mcap --model model {FAST}")).0.contains("to the bit"));
     for (options, cause) in [("--method tent", "method"), ("--set adapt.lr=0", "settings"), ("--size 64x64", "size")] {

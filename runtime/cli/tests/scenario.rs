@@ -173,8 +173,9 @@ fn a_kill_costs_what_a_full_disk_a_corrupt_slot_or_the_budget_kept_from_being_sa
     assert_eq!(lost("{ kind = 'corrupt_slot', frame = 8 }, ", ""), 1);
     assert_eq!(lost("{ kind = 'corrupt_slot', frame = 16 }, ", ""), 3);
     assert_eq!(lost("{ kind = 'clock_jump', frame = 8, by = -1e9 }, ", ""), 1);
-    // Nor may a clock that leaps ahead, and back, buy writes.
-    assert!(lost("{ kind = 'clock_jump', frame = 8, by = -1e9 }, ", "--set state.budget=100") > 3);
+    // A budget of one save a day, and a day that passes at once.
+    assert_eq!(lost("{ kind = 'clock_jump', frame = 15, by = -1e6 }, ", "--set state.budget=4"), 15);
+    assert_eq!(lost("{ kind = 'clock_jump', frame = 15, by = 1e6 }, ", "--set state.budget=4"), 1);
 }
 
 #[test]
@@ -192,6 +193,14 @@ fn faults_never_touch_the_users_state_and_one_that_finds_nothing_to_strike_fails
     let (status, log, _) =
         play(&w, &format!("{DRIVE}fault = [{{ kind = 'nan', frame = 1 }}]"), "--frames 5 --set adapt.every=99");
     assert!(status == Some(1) && log.contains("no effect"), "{log}");
+}
+
+#[test]
+fn a_method_that_breaks_down_fails_and_the_others_are_still_judged() {
+    let scenario = format!("{DRIVE}fault = [{{ kind = 'nan', frame = 2 }}]");
+    let (status, log, report) = play(&Workshop::new(), &scenario, "--method hybrid,acclimate --frames 6");
+    assert!(status == Some(1) && log.contains("hybrid: frame") && report["runs"][1]["rollbacks"] == 1, "{log}");
+    assert!(report["runs"][0]["expectations"].to_string().contains("diverged"), "{report}");
 }
 
 #[test]
@@ -269,8 +278,8 @@ fn runs_are_compared_and_each_is_as_it_would_be_alone() {
 #[test]
 fn videos_and_bare_folders_are_legs_with_labels_in_their_order() {
     let w = Workshop::new();
-    w.video("sub/clip.mkv", 5);
     w.images("sub/stills", 0..2);
+    w.video("sub/clip.mkv", 5);
     w.succeed("run sub/clip.mkv --model model --method frozen --masks sub/truth");
     let text = "\u{feff}Model = '../model'\r\n\r\n[[Leg]]\r\nSource = 'clip.mkv'\r\nlabels = 'truth'\r\nstart = 2\r\n[[Leg]]\r\nsource = 'stills'\r\n[Expect]\r\nMIN_MIOU = 100\r\n";
     w.write("sub/S.TOML", text);

@@ -257,14 +257,14 @@ impl<'a> Drive<'a> {
 
     /// Closes a drive that ended with `outcome`. What was learnt is saved, unless the input turned out to be bad.
     pub fn finish(self, outcome: Result<(), Error>) -> Result<Report, Error> {
-        self.finish_with(outcome, |report| report)
+        self.finish_with(outcome, |report, failure| failure.map_or(Ok(report), Err))
     }
 
-    /// As [`finish`](Self::finish), with `amend` to add to the report before it is written.
+    /// As [`finish`](Self::finish). `settle` has the report and any failure, and says which of them stands.
     pub fn finish_with(
         mut self,
         outcome: Result<(), Error>,
-        amend: impl FnOnce(Report) -> Report,
+        settle: impl FnOnce(Report, Option<Error>) -> Result<Report, Error>,
     ) -> Result<Report, Error> {
         let seconds = self.started.elapsed().as_secs_f64();
         let [learnt, saved] = self.session.close(!matches!(outcome, Err(Error::BadInput(_))));
@@ -275,15 +275,14 @@ impl<'a> Drive<'a> {
             recorder.finish()
         });
         let mut errors = [outcome, learnt, saved, closed, recorded].into_iter().filter_map(Result::err);
-        if let Some(first) = errors.next() {
-            errors.filter(|other| other.to_string() != first.to_string()).for_each(|other| log::warn!("{other}"));
-            return Err(first);
-        }
+        let failure = errors.next();
+        let is_other = |other: &Error| Some(other.to_string()) != failure.as_ref().map(Error::to_string);
+        errors.filter(is_other).for_each(|other| log::warn!("{other}"));
 
         let mean = |score: fn(&LegReport) -> Option<f64>| mean(&self.legs.iter().filter_map(score).collect::<Vec<_>>());
         let shadow_agreement = percent(self.agreement[0], self.agreement[1]).map(rounded);
         let guard = GuardReport { shadow_agreement, ..self.session.guard_report() };
-        let report = amend(Report {
+        let report = Report {
             method: self.session.rig.method.name(),
             fallback: self.session.rig.fallback,
             engine: self.session.engine(),
@@ -309,7 +308,8 @@ impl<'a> Drive<'a> {
             generation: self.session.generation(),
             chronicle: self.chronicle,
             ..Report::default()
-        });
+        };
+        let report = settle(report, failure)?;
         self.outputs.write_report(&report)?;
         Ok(report)
     }

@@ -4,9 +4,12 @@ use std::{io, sync::Arc};
 
 use acclimate_graph::Buffer;
 
+/// Host copies that are kept at hand: the served generation, the one on probation, the good one and the next.
+const USUAL_COPIES: usize = 4;
+
 pub struct Spare {
     buffer: Box<dyn Buffer>,
-    /// Every host copy that was ever made, the newest last. One that nobody else holds is used again, so that memory
+    /// The newest is last. One that nobody else holds is used again, so that memory
     /// stays level and no frame shares the processor with page faults.
     copies: Vec<Arc<Vec<f32>>>,
     /// How many of the newest's weights have come.
@@ -31,9 +34,11 @@ impl Spare {
     /// Takes the pieces of some weights in their order.
     pub fn fill(&mut self, start: usize, piece: &[f32]) -> io::Result<()> {
         if start == 0 {
-            let free = self.copies.iter().position(|copy| Arc::strong_count(copy) == 1);
-            let copy = free.map(|index| self.copies.remove(index));
-            let copy = copy.unwrap_or_else(|| Arc::new(vec![0.0; self.floats()]));
+            let (held, mut free): (Vec<_>, Vec<_>) =
+                self.copies.drain(..).partition(|copy| Arc::strong_count(copy) > 1);
+            let copy = free.pop().unwrap_or_else(|| Arc::new(vec![0.0; self.floats()]));
+            free.truncate(USUAL_COPIES.saturating_sub(held.len() + 1));
+            self.copies.extend(held.into_iter().chain(free));
             self.copies.push(copy);
             (self.filled, self.is_whole) = (0, false);
         }

@@ -3,6 +3,7 @@
 mod board;
 mod control;
 mod direct;
+mod heap;
 mod heat;
 mod input;
 mod metrics;
@@ -32,6 +33,7 @@ use crate::{Error, Observer, Options, Paths, Report, config::Config, outputs, re
 
 const NAP: Duration = Duration::from_millis(50);
 const HEAT_PERIOD: Duration = Duration::from_secs(1);
+const TRIM_PERIOD: Duration = Duration::from_secs(10);
 /// After a stop, how long a camera is waited for that is still starting, and so has nothing to save.
 const START_GRACE: Duration = Duration::from_millis(500);
 /// And one that is stuck in a frame.
@@ -45,6 +47,7 @@ pub(crate) fn serve(
     paths: &Paths,
     observer: &mut dyn Observer,
 ) -> Result<Vec<Report>, Error> {
+    heap::share();
     let options = &Options { is_for_camera: true, ..options.clone() };
     let (config, plans) = (Config::load(options)?, Plan::all(source, options, paths)?);
     // The unit is not started again after bad input. A driver, a disk or an address may only be late.
@@ -80,6 +83,7 @@ fn serve_all(
 
     let mut heat = heat::Heat::new(options.site.service.thermal.as_deref());
     let (mut outcomes, mut stopped, mut felt) = (board.cameras.iter().map(|_| None).collect::<Vec<_>>(), None, None);
+    let mut trimmed = Instant::now();
     while outcomes.iter().any(Option::is_none) {
         match news.recv_timeout(NAP) {
             Ok(News::Note(text)) => observer.note(&text),
@@ -89,6 +93,10 @@ fn serve_all(
         if felt.is_none_or(|felt: Instant| felt.elapsed() > HEAT_PERIOD) {
             board.scheduler.allow(heat.share());
             felt = Some(Instant::now());
+        }
+        if trimmed.elapsed() > TRIM_PERIOD {
+            heap::trim();
+            trimmed = Instant::now();
         }
         if observer.wants_stop() || board.has_failed() {
             board.stop.store(true, Ordering::Relaxed);

@@ -60,7 +60,7 @@ pub fn play(
     let (classes, learns) = (drive.session.class_names(), drive.session.job().settings.is_some());
     let checked = scenario.check_labels(&classes, || drive.wants_frame());
     let scenario = &*scenario;
-    let name = name.unwrap_or(options.method.name());
+    let (is_compared, name) = (name.is_some(), name.unwrap_or(options.method.name()));
     let scorer = match checked.and_then(|()| Scorer::new(scenario, name, &classes, learns)) {
         Ok(scorer) => scorer,
         Err(error) => return drive.finish(Err(error)),
@@ -71,7 +71,14 @@ pub fn play(
     let outcome;
     (drive, outcome) = scenario.with_shots(options, |shots| player.feed(drive, shots))?;
     player.scorer.end_leg().into_iter().for_each(|leg| drive.end_leg(leg));
-    drive.finish_with(outcome, |report| player.scorer.judge(report))
+    drive.hazards().set_full(false);
+    // A method that breaks down has a verdict too, and must not cost the others theirs.
+    let is_judged = is_compared || !scenario.faults.is_empty() || !scenario.expectations.is_empty();
+    drive.finish_with(outcome, |report, failure| match failure {
+        None => Ok(player.scorer.judge(report, None)),
+        Some(Error::Failed(cause)) if is_judged => Ok(player.scorer.judge(report, Some(&cause))),
+        Some(error) => Err(error),
+    })
 }
 
 impl Player<'_> {

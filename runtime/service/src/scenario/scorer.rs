@@ -146,21 +146,22 @@ impl<'a> Scorer<'a> {
         Some(leg)
     }
 
-    /// Adds the dropped frames, the faults and the verdicts.
-    pub fn judge(self, report: Report) -> Report {
+    /// Adds the dropped frames, the faults and the verdicts. `failure` is what ended the run, if anything did.
+    pub fn judge(self, report: Report, failure: Option<&str>) -> Report {
         let judged = self.gauges.iter().filter_map(|gauge| gauge.judge(self.scenario, self.run, &self.recoveries));
-        let mut expectations: Vec<Judged> =
-            judged.chain(self.recoveries.iter().filter_map(Recovery::failure)).collect();
+        let idle = self.recoveries.iter().filter(|_| failure.is_none()).filter_map(Recovery::failure);
+        let mut expectations: Vec<Judged> = judged.chain(idle).collect();
         let dropped = self.totals[Counted::Dropped as usize];
-        if report.interrupted && !expectations.is_empty() {
-            let (frames, all) = (report.frames + dropped, self.scenario.frames());
+        let stopped = (report.interrupted && !expectations.is_empty()).then_some("it was stopped by a signal");
+        if let Some(cause) = failure.or(stopped) {
+            let (frame, all) = ((report.frames + dropped).saturating_sub(1), self.scenario.frames());
             expectations.push(Judged {
                 name: "the scenario runs to its end".into(),
                 passed: false,
-                frame: Some(frames),
-                expected: format!("{all} frames"),
-                found: format!("{frames} frames"),
-                message: format!("frame {frames}: it was stopped, and the scenario has {all} frames"),
+                frame: Some(frame),
+                expected: format!("{all} frames, and no failure"),
+                found: cause.into(),
+                message: format!("frame {frame}: of {all} frames, this was the last: {cause}"),
             });
         }
         let begun = self.recoveries.iter().filter(|recovery| recovery.place.is_some());
