@@ -24,7 +24,7 @@ const DEEPEST: usize = 7;
 pub enum Purpose {
     Benchmark,
     Training,
-    /// Gives no legs if the path leaves no validation split.
+    /// The validation split if there is one, and else any.
     Validation,
     /// The training split, without its labels.
     Calibration,
@@ -103,7 +103,7 @@ fn lacking(path: &Path, layout: &Layout, wanted: &str, batches: &[Batch]) -> Err
     Error::unusable(path, problem, "download the missing part, or name one of those after the data set's folder")
 }
 
-/// Settles what the path leaves open. A bare root never stands for another split than the purpose's.
+/// Settles what the path leaves open. A bare root is scored or trained on in its usual split alone.
 fn usual(
     path: &Path,
     layout: &Layout,
@@ -116,9 +116,7 @@ fn usual(
         Purpose::Training | Purpose::Calibration => ("train", layout.source),
         Purpose::Validation => ("val", layout.source),
     };
-    if purpose == Purpose::Validation {
-        batches.retain(|batch| batch.has(split));
-    } else if is_root && !batches.iter().any(|batch| batch.has(split)) {
+    if is_root && purpose != Purpose::Validation && !batches.iter().any(|batch| batch.has(split)) {
         return Err(lacking(path, layout, &format!("{split} split"), &batches));
     }
     let splits = [split, "val", "train", "test"];

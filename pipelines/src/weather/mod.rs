@@ -115,6 +115,13 @@ impl Weather {
         CORRUPTIONS.map(|(name, _)| name)
     }
 
+    /// The weather of each leg that `text` stands for: `corruptions:3` is each corruption in turn, at severity 3.
+    pub fn series(text: &str) -> Vec<String> {
+        let (first, rest) = text.split_at(text.find([':', ',']).unwrap_or(text.len()));
+        let is_all = first.trim().eq_ignore_ascii_case("corruptions");
+        if is_all { Self::corruptions().map(|name| format!("{name}{rest}")).into() } else { vec![text.into()] }
+    }
+
     /// Whether a strength changes, so that the number of frames must be known.
     pub fn ramps(&self) -> bool {
         self.0.iter().any(|layer| layer.strengths[0] != layer.strengths[1])

@@ -143,7 +143,7 @@ fn cityscapes_is_its_validation_split_unless_a_part_is_named() {
     let [training, validation, calibration] =
         [Purpose::Training, Purpose::Validation, Purpose::Calibration].map(|purpose| tree.summary("cs", purpose));
     assert_eq!([training, validation, calibration], ["cityscapes-train:1", "cityscapes-val:3", "cityscapes-train:1?"]);
-    assert_eq!(tree.summary("cs/train", Purpose::Validation), "");
+    assert_eq!(tree.summary("cs/train", Purpose::Validation), "cityscapes-train:1");
     let leg = tree.first("cs");
     let order = ["frankfurt_000000_000294", "frankfurt_000001_002512", "munster_000000_000019"];
     assert_eq!(stems(&leg), order.map(|name| format!("{name}_leftImg8bit")));

@@ -1,6 +1,8 @@
 //! `acclimate replay`, as a user calls it.
 
 mod common;
+#[path = "replay/datasets.rs"]
+mod datasets;
 #[path = "replay/reports.rs"]
 mod reports;
 

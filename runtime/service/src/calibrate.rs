@@ -7,7 +7,8 @@ use acclimate_models::{Calibration, Canary, Checkpoint};
 use acclimate_pipelines::{Frame, Scaler};
 
 use crate::{
-    Error, Observer, Options, engines::Placement, folder, leg, model::Calibrated, outputs::writable, rig::Order,
+    Error, Observer, Options, dataset::Mixture, engines::Placement, folder, leg, model::Calibrated, outputs::writable,
+    rig::Order,
 };
 
 /// With fewer, the usual spread between frames is not known.
@@ -24,7 +25,8 @@ pub fn calibrate(
     options: &Options,
     observer: &mut dyn Observer,
 ) -> Result<usize, Error> {
-    let mut source = crate::recording::open_source(&leg::images_of(frames))?;
+    let mut source = crate::recording::open_source(&leg::images_of(frames))
+        .or_else(|error| Mixture::open(frames)?.ok_or(Error::from(error)))?;
     let order = Order::new(options, leg::footage([frames]), observer)?;
     let checkpoint = order.model.trained()?;
     // An export is measured without the corrections in its norms, which are for other weather.

@@ -1,5 +1,5 @@
 //! A leg of a drive: a folder holding `images/` and, optionally, `labels/`, a stretch of the simulator's
-//! street, a video or a bag.
+//! street, a video, a bag or a part of a public data set.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -10,12 +10,12 @@ use std::{
 };
 
 use acclimate_pipelines::{
-    Frame, FrameRate, Mask, Simulator, Weather, class_named, list_images, read_image, read_label,
+    Frame, FrameRate, Mask, Purpose, Simulator, Weather, class_named, list_images, read_image, read_label,
 };
 use acclimate_tape::is_bag;
 use unicode_normalization::UnicodeNormalization;
 
-use crate::{Error, model::Footage, recording::open_source, run::mask_name, score::IGNORED};
+use crate::{Error, dataset::Dataset, model::Footage, recording::open_source, run::mask_name, score::IGNORED};
 
 /// A frame without its leg's weather, and its label at the same size.
 pub type Labelled = (Frame, Option<Mask>);
@@ -28,6 +28,7 @@ pub struct Leg {
 
 enum Frames {
     Files(Vec<Sample>),
+    Dataset(Dataset),
     /// With the model's class for each of the simulator's.
     Simulated(Simulator, Range<u64>, Vec<u8>),
     Stream(Stream),
@@ -54,7 +55,12 @@ fn stem(path: &Path) -> &OsStr {
 impl Leg {
     /// Legs are named after their folders.
     pub fn open_all(given: &[PathBuf]) -> Result<Vec<Self>, Error> {
-        let legs: Vec<_> = given.iter().map(|given| Self::open(given)).collect::<Result<_, _>>()?;
+        Self::open_for(Purpose::Benchmark, given)
+    }
+
+    /// The `purpose` decides which split a data set's root stands for.
+    pub fn open_for(purpose: Purpose, given: &[PathBuf]) -> Result<Vec<Self>, Error> {
+        let legs: Vec<_> = given.iter().map(|given| Self::open(given, purpose)).collect::<Result<_, _>>()?;
         let mut legs: Vec<Self> = legs.into_iter().flatten().collect();
         name_apart(legs.iter_mut().map(|leg| &mut leg.name));
         Ok(legs)
@@ -62,8 +68,14 @@ impl Leg {
 
     /// Also takes a bare folder of images. `labels` is a folder with one for each frame, in their order.
     pub fn open_any(given: &Path, labels: Option<&Path>) -> Result<Vec<Self>, Error> {
-        let is_bare = list_images(given).is_ok() && subfolder(given, "images")?.is_none();
-        if is_bare || labels.is_some() { Ok(vec![Self::open_stream(given, labels)?]) } else { Self::open(given) }
+        let is_bare = list_images(given).is_ok()
+            && subfolder(given, "images")?.is_none()
+            && (labels.is_some() || Dataset::open(given, Purpose::Benchmark)?.is_none());
+        if is_bare || labels.is_some() {
+            Ok(vec![Self::open_stream(given, labels)?])
+        } else {
+            Self::open(given, Purpose::Benchmark)
+        }
     }
 
     fn open_stream(path: &Path, labels: Option<&Path>) -> Result<Self, Error> {
@@ -89,22 +101,36 @@ impl Leg {
     }
 
     /// `given` is a folder or, if there is none of that name, `FOLDER@WEATHER`.
-    fn open(given: &Path) -> Result<Vec<Self>, Error> {
+    fn open(given: &Path, purpose: Purpose) -> Result<Vec<Self>, Error> {
         let Some((folder, text)) = given
             .to_str()
             .and_then(|text| text.rsplit_once('@'))
             .filter(|(_, text)| !given.exists() && !text.contains('/'))
         else {
-            return Self::open_plain(given);
+            return Self::open_plain(given, purpose);
         };
-        let weather: Weather = text.parse().map_err(|problem| Error::bad_input(given, problem))?;
-        let weathered = |leg: Self| Self { name: format!("{}@{text}", leg.name), weather: weather.clone(), ..leg };
-        Ok(Self::open_plain(folder.as_ref())?.into_iter().map(weathered).collect())
+        let mut legs = Vec::new();
+        for text in Weather::series(text) {
+            let weather: Weather = text.parse().map_err(|problem| Error::bad_input(given, problem))?;
+            let weathered = |leg: Self| Self { name: format!("{}@{text}", leg.name), weather: weather.clone(), ..leg };
+            legs.extend(Self::open_plain(folder.as_ref(), purpose)?.into_iter().map(weathered));
+        }
+        Ok(legs)
     }
 
-    fn open_plain(given: &Path) -> Result<Vec<Self>, Error> {
+    fn open_plain(given: &Path, purpose: Purpose) -> Result<Vec<Self>, Error> {
         if given.is_file() || is_bag(given) {
             return Ok(vec![Self::open_stream(given, None)?]);
+        }
+        if Simulator::named(given).is_none()
+            && let Some(legs) = Dataset::open(given, purpose)?
+        {
+            let leg = |set: Dataset| Self {
+                name: set.leg.name.clone(),
+                weather: Weather::default(),
+                frames: Frames::Dataset(set),
+            };
+            return Ok(legs.into_iter().map(leg).collect());
         }
         let Some(simulator) = Simulator::named(given).transpose()? else { return Ok(vec![Self::open_folder(given)?]) };
         let leg = |(name, range)| {
@@ -134,6 +160,7 @@ impl Leg {
     pub fn len(&self) -> u64 {
         match &self.frames {
             Frames::Files(samples) => samples.len() as u64,
+            Frames::Dataset(dataset) => dataset.leg.frames() as u64,
             Frames::Simulated(_, range, _) => range.end - range.start,
             Frames::Stream(stream) => stream.frames,
         }
@@ -141,7 +168,7 @@ impl Leg {
 
     pub fn rate(&self) -> Option<FrameRate> {
         match &self.frames {
-            Frames::Files(_) => None,
+            Frames::Files(_) | Frames::Dataset(_) => None,
             Frames::Simulated(simulator, ..) => Some(simulator.rate()),
             Frames::Stream(stream) => stream.rate,
         }
@@ -153,7 +180,18 @@ impl Leg {
     }
 
     pub fn is_labelled(&self) -> bool {
-        matches!(self.frames, Frames::Simulated(..)) || self.label_files().next().is_some()
+        matches!(self.frames, Frames::Simulated(..))
+            || self.label_files().next().is_some()
+            || self.dataset().is_some_and(|dataset| dataset.leg.is_labelled())
+    }
+
+    pub fn dataset(&self) -> Option<&Dataset> {
+        if let Frames::Dataset(dataset) = &self.frames { Some(dataset) } else { None }
+    }
+
+    /// Whether this class of the model's is scored.
+    pub fn has_class(&self, class: u8) -> bool {
+        self.dataset().is_none_or(|dataset| dataset.has_class(class))
     }
 
     /// The files of its labels, in order.
@@ -167,6 +205,7 @@ impl Leg {
     pub fn mask_name(&self, index: u64) -> OsString {
         match &self.frames {
             Frames::Files(samples) => [stem(&samples[index as usize].image), ".png".as_ref()].into_iter().collect(),
+            Frames::Dataset(dataset) => format!("{}.png", dataset.leg.stem(index as usize)).into(),
             Frames::Simulated(_, range, _) => mask_name(range.start + index).into(),
             Frames::Stream(_) => mask_name(index).into(),
         }
@@ -181,7 +220,7 @@ impl Leg {
         let frames = std::iter::from_fn(move || source.next_frame().transpose());
         Ok(Box::new(frames.zip(start as usize..).map(|(frame, index)| {
             let frame = frame?;
-            let label = labels.get(index).map(|path| label_for(&frame, path)).transpose()?;
+            let label = labels.get(index).map(|path| fitted(read_label(path)?, &frame, path)).transpose()?;
             Ok((frame, label))
         })))
     }
@@ -192,9 +231,10 @@ impl Leg {
             Frames::Files(samples) => {
                 let Sample { image, label } = &samples[index as usize];
                 let frame = read_image(image)?;
-                let label = label.as_deref().map(|path| label_for(&frame, path)).transpose()?;
+                let label = label.as_deref().map(|path| fitted(read_label(path)?, &frame, path)).transpose()?;
                 Ok((frame, label))
             }
+            Frames::Dataset(dataset) => dataset.read(index as usize),
             Frames::Simulated(simulator, range, classes) => {
                 let (frame, mut label) = simulator.render(range.start + index);
                 label.classes.iter_mut().for_each(|class| *class = classes[usize::from(*class)]);
@@ -213,13 +253,20 @@ pub fn name_apart<'a>(names: impl IntoIterator<Item = &'a mut String>) {
     }
 }
 
-/// Has the simulator's labels use the model's classes. They go by name, and those that it lacks are ignored.
+/// Has the simulator's and data sets' labels use the model's classes. They go by name, and those it lacks are ignored.
 pub fn match_classes<'a>(legs: impl IntoIterator<Item = &'a mut Leg>, names: &[String]) -> Result<(), Error> {
     let (own, mut warned) = (Simulator::classes(), false);
     let matched: Vec<_> = own.iter().map(|name| class_named(name, names)).collect();
     let lacking: Vec<&str> =
         own.iter().zip(&matched).filter(|(_, id)| id.is_none()).map(|(name, _)| name.as_str()).collect();
+    let mut warnings = HashSet::new();
     for leg in legs {
+        if let Frames::Dataset(dataset) = &mut leg.frames
+            && let Some(warning) = dataset.match_classes(names)?
+            && warnings.insert(warning.clone())
+        {
+            log::warn!("{warning}");
+        }
         let Frames::Simulated(_, _, classes) = &mut leg.frames else { continue };
         if lacking.len() == own.len() {
             return Err(Error::BadInput(format!(
@@ -238,8 +285,8 @@ pub fn match_classes<'a>(legs: impl IntoIterator<Item = &'a mut Leg>, names: &[S
     Ok(())
 }
 
-fn label_for(frame: &Frame, path: &Path) -> Result<Mask, Error> {
-    let label = read_label(path)?;
+/// The label from `path`, at its frame's size.
+pub fn fitted(label: Mask, frame: &Frame, path: &Path) -> Result<Mask, Error> {
     if (label.width, label.height) == (frame.width, frame.height) {
         return Ok(label);
     }

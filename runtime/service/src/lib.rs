@@ -6,6 +6,7 @@ mod census;
 mod chronicle;
 mod compile;
 mod config;
+mod dataset;
 mod doctor;
 mod drive;
 mod engines;

@@ -69,6 +69,15 @@ impl Confusion {
         }
     }
 
+    /// With an IoU only for classes that labels can have. A guess of another is still a miss.
+    pub fn of(mut self, is_labelled: impl Fn(u8) -> bool) -> Self {
+        (0..=u8::MAX)
+            .zip(&mut self.0)
+            .filter(|(class, _)| !is_labelled(*class))
+            .for_each(|(_, class)| class.predicted = 0);
+        self
+    }
+
     pub fn merge(&mut self, other: &Self) {
         for (own, other) in self.0.iter_mut().zip(&other.0) {
             own.labelled += other.labelled;

@@ -173,6 +173,16 @@ impl Scenario {
     /// Labels of another class set are a common mistake, and should not cost the hours before their leg.
     fn check_labels(&mut self, classes: &[String], wanted: impl Fn() -> bool) -> Result<(), Error> {
         match_classes(self.parts.iter_mut().map(|part| &mut part.leg), classes)?;
+        // A data set may come many times, under other weather.
+        let mut checked = std::collections::HashSet::new();
+        for Part { leg, start, frames, .. } in &self.parts {
+            if let Some(leg) =
+                leg.dataset().map(|set| &set.leg).filter(|leg| checked.insert((&leg.name, start, frames)))
+            {
+                let mut indices = (*start as usize..leg.frames()).take(*frames as usize).take_while(|_| wanted());
+                indices.try_for_each(|index| leg.label(index).map(drop))?;
+            }
+        }
         let files = self
             .parts
             .iter()

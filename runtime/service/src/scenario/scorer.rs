@@ -89,7 +89,9 @@ impl<'a> Scorer<'a> {
         for (held, mask) in self.held.iter_mut().zip([answer.mask, answer.frozen, answer.shadow]) {
             mask.into_iter().for_each(|mask| held.get_or_insert_default().clone_from(mask));
         }
-        let [served, frozen, shadow] = [0, 1, 2].map(|at| self.confusion(shot.label.as_ref()?, at));
+        let has_class = |class| self.scenario.parts[part].leg.has_class(class);
+        let [served, frozen, shadow] =
+            [0, 1, 2].map(|at| Some(self.confusion(shot.label.as_ref()?, at)?.of(has_class)));
         let reading =
             Reading { number, confusions: [served.as_ref(), frozen.as_ref()], latency: answer.latency, counts };
         self.gauges.iter_mut().filter(|gauge| gauge.covers(round, part)).for_each(|gauge| gauge.see(&reading));

@@ -10,7 +10,7 @@ use std::{
 
 use acclimate_adapt::Recipe;
 use acclimate_graph::Size;
-use acclimate_pipelines::{Frame, Mask, Scaler, Simulator};
+use acclimate_pipelines::{Frame, Mask, Purpose, Scaler, Simulator};
 use rand::{SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 use twox_hash::XxHash3_64;
@@ -18,6 +18,7 @@ use twox_hash::XxHash3_64;
 use super::augment::{Example, augment};
 use crate::{
     Error, Observer,
+    dataset::Dataset,
     leg::{Leg, match_classes, subfolder},
     score::IGNORED,
 };
@@ -52,12 +53,19 @@ impl Data {
         let is_unnamed = validate.is_empty();
         for folder in &mut given {
             let part = |name| subfolder(folder, name).ok().flatten();
-            if let (None, Some(train)) = (part("images"), part("train")) {
+            if let (None, Some(train)) = (part("images"), part("train"))
+                && Dataset::open(folder, Purpose::Training)?.is_none()
+            {
                 validate.extend(["val", "valid", "validation"].into_iter().find_map(part).filter(|_| is_unnamed));
                 *folder = train;
             }
         }
-        let (mut legs, others) = (Leg::open_all(&given)?, Leg::open_all(&validate)?);
+        let mut legs = Leg::open_for(Purpose::Training, &given)?;
+        let mut others = Leg::open_for(Purpose::Validation, &validate)?;
+        if is_unnamed && legs.iter().all(|leg| leg.dataset().is_some()) {
+            others = Leg::open_for(Purpose::Validation, &given)?;
+            others.retain(|other| other.is_labelled() && legs.iter().all(|leg| leg.name != other.name));
+        }
         let held =
             |leg: &Leg| if others.is_empty() { ((leg.len() as f64 * holdout) as u64).min(MOST_HELD_OUT) } else { 0 };
         let splits: Vec<u64> = legs.iter().map(|leg| leg.len() - held(leg)).chain(others.iter().map(|_| 0)).collect();
@@ -90,24 +98,26 @@ impl Data {
         }
         values[usize::from(IGNORED)] = None;
         let data = Self { legs, training, validation, signature: hasher.finish(), values, seed };
-        if data.highest().is_none() && !data.is_simulated() {
+        if data.highest().is_none() && data.named_classes().is_none() {
             return Err(Error::BadInput(format!("every pixel of every label is {IGNORED}, which is ignored")));
         }
         Ok(data)
     }
 
-    fn is_simulated(&self) -> bool {
-        self.legs.iter().any(|leg| leg.rate().is_some())
+    /// Those of the first leg that names any.
+    fn named_classes(&self) -> Option<Vec<String>> {
+        let named = |leg: &Leg| leg.dataset().map(|set| set.leg.classes()).or(leg.rate().map(|_| Simulator::classes()));
+        self.legs.iter().find_map(named)
     }
 
     fn highest(&self) -> Option<(usize, &Path)> {
         self.values.iter().enumerate().rev().find_map(|(class, file)| Some((class, file.as_deref()?)))
     }
 
-    /// For a model that has none: the simulator's, or as many as the labels count.
+    /// For a model that has none: the simulator's or a data set's, or as many as the labels count.
     pub fn own_classes(&self) -> Result<Vec<String>, Error> {
-        let Some((highest, file)) = self.highest().filter(|_| !self.is_simulated()) else {
-            return Ok(Simulator::classes());
+        let Some((highest, file)) = self.highest().filter(|_| self.named_classes().is_none()) else {
+            return Ok(self.named_classes().unwrap_or_default());
         };
         if highest == 0 {
             let problem =
