@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 #[path = "../../../runtime/service/src/config/mod.rs"]
 pub mod config;
 
+#[path = "../../../runtime/service/src/hazards.rs"]
+pub mod hazards;
+
 #[path = "../../../runtime/service/src/wire.rs"]
 pub mod wire;
 
@@ -19,6 +22,7 @@ pub mod learner {
     pub mod messages;
 
     pub use drill::{Drill, Fault};
+    use messages::{Brief, Injected};
 }
 
 /// The `cuda` table.
@@ -45,6 +49,12 @@ pub enum Error {
 impl Error {
     pub fn bad_input(_: &Path, problem: impl Display) -> Self {
         Self::BadInput(problem.to_string())
+    }
+}
+
+impl From<acclimate_adapt::Error> for Error {
+    fn from(error: acclimate_adapt::Error) -> Self {
+        Self::BadInput(error.to_string())
     }
 }
 

@@ -92,6 +92,7 @@ fn every_kind_of_run_replays_to_the_bit() {
         "--method bn --pace camera --rate 1000",
         "--method hybrid --pace realtime --rate 100",
         "--pace realtime --rate 100 --set adapt.reset=13",
+        "--pace realtime --rate 150 --set adapt.reset=2",
         "--pace realtime --rate 100 --set drill.fault=nan --set drill.after=3 --set guard.rollbacks=1 --state s",
         "--pace realtime --rate 100 --state s",
         "--set guard.shadow=true --set drill.fault=panic --set drill.after=20",
@@ -101,7 +102,7 @@ fn every_kind_of_run_replays_to_the_bit() {
         assert!(w.files("live") == w.files("again") && table.contains("to the bit"), "{options}: {table}");
         ["live", "again"].into_iter().for_each(|folder| fs::remove_dir_all(w.path(folder)).unwrap());
     }
-    assert_eq!(w.files("").keys().filter(|name| name.ends_with(".mcap")).count(), 7, "none is overwritten");
+    assert_eq!(w.files("").keys().filter(|name| name.ends_with(".mcap")).count(), 8, "none is overwritten");
 }
 
 #[test]
@@ -109,13 +110,16 @@ fn a_mask_that_differs_fails_and_other_settings_only_borrow_the_frames() {
     let w = Workshop::new();
     w.images("frames", 0..20);
     w.succeed(&format!("run frames --model model --record d.mcap --masks live {FAST}"));
-    assert!(w.succeed(&format!("replay d.mcap --model model {FAST}")).0.contains("to the bit"));
+    assert!(w.succeed(&format!("replay d.mcap --model model --threads 7 {FAST}")).0.contains("to the bit"));
     for (options, cause) in [("--method tent", "method"), ("--set adapt.lr=0", "settings"), ("--size 64x64", "size")] {
-        let (table, log) = w.succeed(&format!("replay d.mcap --model model {options}"));
+        let (table, log) = w.succeed(&format!("replay d.mcap {options}"));
         assert!(log.contains(&format!("the {cause} differ")) && !table.contains("to the bit"), "{log}");
     }
     w.succeed(&format!("replay d.mcap --model model --rounds 2 --masks twice {FAST}"));
     assert!(w.files("twice/1/d") == w.files("live") && w.files("twice/2/d") != w.files("live"));
+
+    fs::copy(w.path("d.mcap"), w.path("frames/drive.mcap")).unwrap();
+    assert!(!w.succeed("run frames --model model --frames 1").0.contains("to the bit"), "a stray recording is played");
 
     // A calibration is no part of the fingerprint, and changes the masks.
     w.succeed("calibrate d.mcap --model model --out model");
@@ -135,6 +139,8 @@ fn a_killed_recording_replays_and_a_damaged_one_never_passes_for_another() {
         w.spawn("run sim:size=64x64,frames=100000 --config site.toml --pace realtime --record d.mcap --masks live");
     wait_until(|| fs::metadata(w.path("d.mcap")).is_ok_and(|file| file.len() > 60_000));
     job.kill();
+    // A power cut may leave zeros after what was written.
+    w.write("d.mcap", [fs::read(w.path("d.mcap")).unwrap(), vec![0; 5000]].concat());
     let (_, log) = w.succeed("run d.mcap --masks again");
     let (live, again) = (w.contents("live"), w.contents("again"));
     assert!(log.contains("breaks off") && !again.is_empty() && live.starts_with(&again), "{log}");
@@ -150,7 +156,8 @@ fn a_killed_recording_replays_and_a_damaged_one_never_passes_for_another() {
         }
         w.write("bad.mcap", bytes);
         let output = w.command(&format!("run bad.mcap --masks m{round}")).output().unwrap();
-        let is_sound = || w.contents("two").starts_with(&w.contents(&format!("m{round}")));
+        let made = || w.contents(&format!("m{round}"));
+        let is_sound = || made() == w.contents("two") || (round % 2 == 0 && w.contents("two").starts_with(&made()));
         assert!(output.status.code() == Some(2) || (output.status.success() && is_sound()), "{at}: {output:?}");
     }
 }

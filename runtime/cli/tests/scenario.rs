@@ -188,11 +188,20 @@ fn faults_never_touch_the_users_state_and_one_that_finds_nothing_to_strike_fails
     assert!(
         status == Some(0) && report["generation"]["start"] == 6 && report["dropped"] == 2 && w.files("s") == before
     );
-    let (status, log, _) = play(&w, &format!("{DRIVE}{faults}"), "--frames 5");
-    assert!(status == Some(1) && log.contains("nothing had been saved"), "{log}");
-    let (status, log, _) =
-        play(&w, &format!("{DRIVE}fault = [{{ kind = 'nan', frame = 1 }}]"), "--frames 5 --set adapt.every=99");
-    assert!(status == Some(1) && log.contains("no effect"), "{log}");
+    let latching = format!("{DRIVE}fault = [{{ kind = 'nan', frame = 1 }}]");
+    let (_, _, report) = play(&w, &latching, "--state s --frames 3 --set guard.rollbacks=1");
+    assert!(report["guard"]["latched"].is_string() && w.files("s") == before);
+
+    for (faults, options, words) in [
+        ("{ kind = 'corrupt_slot', frame = 0 }", "", "nothing had been saved"),
+        ("{ kind = 'full_disk', frame = 0 }", "--set state.interval=600", "nothing was written"),
+        ("{ kind = 'nan', frame = 1 }", "--set adapt.every=99", "no update"),
+        ("{ kind = 'nan', frame = 1 }, { kind = 'dead_learner', frame = 1 }", "", "the nan fault had no effect"),
+        ("{ kind = 'black', frame = 9 }", "", "ended before it"),
+    ] {
+        let (status, log, _) = play(&w, &format!("{DRIVE}fault = [{faults}]"), &format!("--frames 4 {options}"));
+        assert!(status == Some(1) && log.contains(words), "{log}");
+    }
 }
 
 #[test]
@@ -303,6 +312,9 @@ fn mistakes_are_named_before_the_first_frame() {
         ("fault = [{ kind = 'flood', frame = 1 }]", "fault 1: kind: unknown variant `flood`"),
         ("fault = [{ kind = 'drop' }]", "give its frame"),
         ("fault = [{ kind = 'drop', frame = 20 }]", "frames are 0 to 19"),
+        ("fault = [{ kind = 'drop', leg = 'clear', frame = 10 }]", "that has 10"),
+        ("fault = [{ kind = 'repeat', frame = 0 }]", "no frame before"),
+        ("expect = [{ run = 'hybrid', min_miou = 99 }]", "`hybrid`, which is not played"),
         ("fault = [{ kind = 'drop', frame = 1, time = 1 }]", "not in both"),
         ("fault = [{ kind = 'drop', time = nan }]", "is no time"),
         ("fault = [{ kind = 'drop', leg = 'snow' }]", "there are: clear, fog"),

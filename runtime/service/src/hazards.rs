@@ -3,21 +3,28 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicI64, Ordering::Relaxed},
+        atomic::{AtomicI64, Ordering::Relaxed},
     },
     time::{Duration, SystemTime},
 };
 
+use acclimate_store::Room;
+
 /// Clones are the same machine. As it is made, it is the real one.
 #[derive(Clone, Default)]
 pub struct Hazards {
-    pub is_full: Arc<AtomicBool>,
+    pub room: Arc<Room>,
     milliseconds: Arc<AtomicI64>,
 }
 
 impl Hazards {
     pub fn set_full(&self, is_full: bool) {
-        self.is_full.store(is_full, Relaxed);
+        self.room.is_full.store(is_full, Relaxed);
+    }
+
+    /// Whether a write has met a full disk since this was last asked.
+    pub fn has_refused(&self) -> bool {
+        self.room.has_refused.swap(false, Relaxed)
     }
 
     pub fn jump(&self, seconds: f64) {

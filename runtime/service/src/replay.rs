@@ -22,8 +22,9 @@ pub fn replay(
         }
         return Scenario::read(file, rounds)?.play(options, paths, observer);
     }
-    if let ([path], None | Some(1)) = (given, rounds)
-        && let Some(recording) = Reenactment::open(path, options, paths, observer)?
+    let options = &mut options.clone();
+    if let [path] = given
+        && let Some(recording) = Reenactment::open(path, rounds.unwrap_or(1), options, paths, observer)?
     {
         let folder = ["1", &recording.name].iter().collect();
         return Ok(vec![recording.play(Some(folder), paths, observer)?]);

@@ -29,16 +29,17 @@ pub fn run(
     paths: &Paths,
     observer: &mut dyn Observer,
 ) -> Result<Vec<Report>, Error> {
-    let reports = match (source.filter(|_| !is_live(source)), options.asked.methods.len()) {
+    let (file, options) = (source.filter(|_| !is_live(source)), &mut options.clone());
+    if let Some(recording) = file.map_or(Ok(None), |path| Reenactment::open(path, 1, options, paths, observer))? {
+        return Ok(vec![recording.play(None, paths, observer)?]);
+    }
+    let reports = match (file, options.asked.methods.len()) {
         (None, 2..) => {
             return Err(Error::BadInput("a camera runs one method; --record it, and compare on that".into()));
         }
         (Some(_), 2..) if paths.record.is_some() => return Err(Error::BadInput("--record takes one method".into())),
         (Some(path), 2..) => return Scenario::of_source(path)?.play(options, paths, observer),
-        (Some(path), _) => match Reenactment::open(path, options, paths, observer)? {
-            Some(recording) => return Ok(vec![recording.play(None, paths, observer)?]),
-            None => vec![play(path, options, paths, observer)?],
-        },
+        (Some(path), _) => vec![play(path, options, paths, observer)?],
         (None, _) => {
             let feed = source.map(|source| source.to_string_lossy().parse()).transpose().map_err(Error::BadInput)?;
             live::serve(feed, options, paths, observer)?

@@ -29,6 +29,7 @@ pub use budget::DEFAULT_BUDGET;
 pub use error::Error;
 pub use holder::Holder;
 pub use incident::slot_file;
+pub use real::Room;
 pub use ring::Ring;
 pub use slot::Checkpoint;
 pub use survey::{Condition, SlotReport, Survey, read, survey};

@@ -10,26 +10,37 @@ use std::time::{Duration, Instant, SystemTime};
 
 use crate::disk::{Disk, File, Place, not_a_file};
 
+/// For a drill: while it `is_full`, nothing that takes room can be written.
+#[derive(Debug, Default)]
+pub struct Room {
+    pub is_full: AtomicBool,
+    /// Set by each write that finds it so.
+    pub has_refused: AtomicBool,
+}
+
 #[derive(Debug)]
 pub struct Real {
     /// The open folder, which carries the lock: a lock file could not be made on a read-only disk.
     locked: Option<fs::File>,
     started: Instant,
-    /// For a drill: while it is set, nothing that takes room can be written.
-    is_full: Arc<AtomicBool>,
+    room: Arc<Room>,
 }
 
 impl Real {
     pub fn new() -> Box<Self> {
-        Self::full_while(Arc::default())
+        Self::with(Arc::default())
     }
 
-    pub fn full_while(is_full: Arc<AtomicBool>) -> Box<Self> {
-        Box::new(Self { locked: None, started: Instant::now(), is_full })
+    pub fn with(room: Arc<Room>) -> Box<Self> {
+        Box::new(Self { locked: None, started: Instant::now(), room })
     }
 
     fn find_room(&self) -> io::Result<()> {
-        if self.is_full.load(Ordering::Relaxed) { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
+        if self.room.is_full.load(Ordering::Relaxed) {
+            self.room.has_refused.store(true, Ordering::Relaxed);
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        Ok(())
     }
 }
 

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, atomic::AtomicBool};
+use std::sync::Arc;
 
 use crate::budget::Budget;
 use crate::disk::{Disk, Place, is_full};
 use crate::folder::Folder;
 use crate::header::Header;
-use crate::real::Real;
+use crate::real::{Real, Room};
 use crate::rotation::SLOTS;
 use crate::slot::Slot;
 use crate::{Checkpoint, Error, Holder, header};
@@ -35,9 +35,9 @@ impl Ring {
         Self::open_on(Real::new(), folder, slots)
     }
 
-    /// As [`open`](Self::open), for a drill: the disk acts as a full one while `is_full` is set.
-    pub fn open_drilled(folder: &Path, slots: usize, is_full: Arc<AtomicBool>) -> Result<Ring, Error> {
-        Self::open_on(Real::full_while(is_full), folder, slots)
+    /// As [`open`](Self::open), on a disk that a drill can fill.
+    pub fn open_drilled(folder: &Path, slots: usize, room: Arc<Room>) -> Result<Ring, Error> {
+        Self::open_on(Real::with(room), folder, slots)
     }
 
     pub(crate) fn open_on(disk: Box<dyn Disk>, path: &Path, slots: usize) -> Result<Ring, Error> {

@@ -5,6 +5,7 @@ use std::{
     fmt::Display,
     fs::File,
     io::{BufReader, Read},
+    os::unix::fs::FileExt,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -12,7 +13,7 @@ use std::{
 use acclimate_pipelines::{Error, Frame, open_file};
 use acclimate_ros::wire::{decode_image, is_image};
 use mcap::{
-    McapError,
+    MAGIC, McapError,
     records::Record,
     sans_io::{LinearReadEvent, LinearReader, LinearReaderOptions},
 };
@@ -42,6 +43,8 @@ pub struct Reader {
     /// The topic and the type of each.
     channels: HashMap<u16, (String, String)>,
     data: Vec<u8>,
+    /// Whether it ends as a finished file does. If not, whatever cannot be read is where a kill or a power cut fell.
+    is_finished: bool,
     /// Whether the file has turned out to break off, as it does when its writer was killed.
     pub is_cut: bool,
 }
@@ -72,6 +75,8 @@ impl Reader {
         let file = open_file(path)?;
         // An attachment is never packed, so the file's length bounds it.
         let length = file.get_ref().metadata().map_or(0, |metadata| metadata.len() as usize);
+        let (mut ending, at) = ([0; MAGIC.len()], length.saturating_sub(MAGIC.len()) as u64);
+        let is_finished = file.get_ref().read_exact_at(&mut ending, at).is_ok() && ending == MAGIC;
         let options = LinearReaderOptions::default().with_prevalidate_chunk_crcs(true);
         Ok(Self {
             path: path.into(),
@@ -80,6 +85,7 @@ impl Reader {
             schemas: HashMap::new(),
             channels: HashMap::new(),
             data: Vec::new(),
+            is_finished,
             is_cut: false,
         })
     }
@@ -90,11 +96,7 @@ impl Reader {
         let header = loop {
             let record = match self.records.next_event() {
                 None => return Ok(None),
-                Some(Err(McapError::UnexpectedEof)) => {
-                    self.is_cut = true;
-                    return Ok(None);
-                }
-                Some(Err(error)) => return Err(damaged(path, error)),
+                Some(Err(error)) => Err(error),
                 Some(Ok(LinearReadEvent::ReadRequest(bytes))) => {
                     let read = self.file.read(self.records.insert(bytes.min(16 << 20)));
                     self.records.notify_read(read.map_err(|error| damaged(path, error))?);
@@ -102,6 +104,11 @@ impl Reader {
                 }
                 Some(Ok(LinearReadEvent::Record { opcode, data })) => mcap::parse_record(opcode, data),
             };
+            self.is_cut =
+                !self.is_finished && record.as_ref().is_err_and(|error| !matches!(error, McapError::BadMagic));
+            if self.is_cut {
+                return Ok(None);
+            }
             match record.map_err(|error| damaged(path, error))? {
                 Record::Schema { header, .. } => drop(self.schemas.insert(header.id, header.name)),
                 Record::Channel(channel) => {

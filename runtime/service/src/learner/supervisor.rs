@@ -23,8 +23,8 @@ pub struct Supervisor {
     started: Instant,
     spare: Arc<Mutex<Spare>>,
     packed: Vec<u8>,
-    /// The frame whose lesson the last offer replaced.
-    pub shed: Option<u64>,
+    /// The frames whose lessons have been withdrawn, until the session takes them.
+    pub shed: Vec<u64>,
     /// What a scenario has made of its speed, for the next learner too.
     slowness: u32,
     /// Why the first learner did not start, until that has been taken as news.
@@ -43,7 +43,7 @@ impl Supervisor {
             started: Instant::now(),
             spare,
             packed: Vec::new(),
-            shed: None,
+            shed: Vec::new(),
             slowness: 1,
             stillborn: Cell::new(None),
         };
@@ -67,9 +67,13 @@ impl Supervisor {
     }
 
     /// Tells the learner what to go on from, once it has ended any update that it is in. No older lesson follows.
-    pub fn resume(&self, start: Start) {
+    pub fn resume(&mut self, start: Start) {
         if let Some(link) = &self.link {
-            link.post(|outbox| (outbox.start, outbox.lesson) = (Some(start), None));
+            let withdrawn = link.post(|outbox| {
+                outbox.start = Some(start);
+                outbox.lesson.take()
+            });
+            self.shed.extend(withdrawn.map(|(frame, _)| frame));
         }
     }
 
@@ -105,7 +109,7 @@ impl Supervisor {
         let Some(link) = &self.link else { return Ok(()) };
         lesson.pack(&mut self.packed)?;
         let replaced = link.post(|outbox| outbox.lesson.replace((frame, std::mem::take(&mut self.packed))));
-        self.shed = replaced.as_ref().map(|&(frame, _)| frame);
+        self.shed.extend(replaced.as_ref().map(|&(frame, _)| frame));
         self.packed = replaced.map(|(_, bytes)| bytes).unwrap_or_default();
         Ok(())
     }

@@ -76,9 +76,9 @@ pub struct Decisions {
     /// Whether TensorRT took over before it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub tensorrt: bool,
-    /// The earlier frame whose lesson gave way to this one's.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub shed: Option<u64>,
+    /// Earlier frames whose lessons the learner will now never take.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shed: Vec<u64>,
     /// From the learner, after its mask was out.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub heard: Vec<Heard>,

@@ -26,7 +26,7 @@ use crate::{
 
 /// Of the frames that may wait for the disk.
 const MOST_WAITING: usize = 256 << 20;
-/// What a kill may lose.
+/// What a kill or a power cut may lose.
 const FLUSH: Duration = Duration::from_secs(1);
 /// How long a stop waits for a disk that takes nothing.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -81,6 +81,7 @@ impl Recorder {
             log::warn!("{} is an earlier recording, and is now {}", path.display(), aside.display());
         }
         let file = File::create(path).map_err(unwritable)?;
+        let synced = file.try_clone().map_err(unwritable)?;
         let ((queue, entries), waiting) = (channel(), Arc::new(AtomicUsize::new(0)));
         let (theirs, camera) = (waiting.clone(), camera.to_owned());
         let work = move || {
@@ -91,7 +92,7 @@ impl Recorder {
             let mut attached = CHECKPOINTS.into_iter().zip(checkpoints).filter_map(|(name, own)| Some((name, own?)));
             let attached =
                 attached.try_for_each(|(name, own)| writer.attach(name, "application/octet-stream", &own.payload));
-            match attached.and_then(|()| write(&mut writer, &entries, &theirs, &camera)) {
+            match attached.and_then(|()| write(&mut writer, &synced, &entries, &theirs, &camera)) {
                 Ok(()) => writer.finish()?.into_inner().map(drop).map_err(io::IntoInnerError::into_error),
                 Err(error) => {
                     writer.abandon();
@@ -160,6 +161,7 @@ impl Recorder {
 
 fn write(
     writer: &mut Writer<BufWriter<File>>,
+    file: &File,
     entries: &Receiver<(SystemTime, Entry)>,
     waiting: &AtomicUsize,
     camera: &str,
@@ -180,7 +182,7 @@ fn write(
             Err(RecvTimeoutError::Disconnected) => return Ok(()),
         }
         if flushed.elapsed() > FLUSH {
-            writer.flush()?;
+            writer.flush().and_then(|()| file.sync_data())?;
             flushed = Instant::now();
         }
     }

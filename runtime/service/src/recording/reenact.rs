@@ -54,14 +54,17 @@ struct Tally {
 }
 
 impl Reenactment {
-    /// `None` if `given` is no recording of this program's, or is only to lend its frames to other settings.
+    /// `None` if `given` is no recording of this program's, or is only to lend its frames to other settings. It
+    /// then also lends `options` its model and size, unless they name a model.
     pub fn open(
         given: &Path,
-        options: &Options,
+        rounds: u32,
+        options: &mut Options,
         paths: &Paths,
         observer: &mut dyn Observer,
     ) -> Result<Option<Self>, Error> {
-        let path = if given.is_dir() { given.join(EXCERPT_FILE) } else { given.into() };
+        let is_incident = ["settings.toml", "audit.jsonl"].iter().all(|name| given.join(name).is_file());
+        let path = if is_incident { given.join(EXCERPT_FILE) } else { given.into() };
         if !path.is_file() || !is_bag(&path) {
             return Ok(None);
         }
@@ -76,9 +79,15 @@ impl Reenactment {
         }
         let header: Header = parse(&path, &header)?;
         let name = given.file_stem().map_or("recording".into(), |stem| stem.to_string_lossy().into());
-        match as_recorded(&path, &header, options, paths, observer)? {
+        let own =
+            if rounds > 1 { Err("--rounds is given") } else { as_recorded(&path, &header, options, paths, observer)? };
+        match own {
             Ok(options) => Ok(Some(Self { path, name, header, reader, options })),
             Err(difference) => {
+                if options.model.is_none() {
+                    (options.model, options.size) =
+                        (Some(header.model.into()), options.size.or(header.size.parse().ok()));
+                }
                 let shown = given.display();
                 observer.note(&format!(
                     "{shown} is not replayed as it happened, as {difference}. Only its frames are used."
@@ -225,7 +234,7 @@ fn as_recorded(
     let (recorded, mut options) = (Options::new(Default::default())?.over([layer.clone()])?, asked.over([layer])?);
     let pace = if header.realtime { Pace::Realtime(None) } else { Pace::Lockstep };
     (options.pace, options.seed) = (pace, header.seed);
-    options.threads = options.threads.or(NonZeroUsize::new(header.threads.min(512)));
+    options.threads = NonZeroUsize::new(header.threads.min(512));
     if options.engine == EngineChoice::Auto && header.engine.starts_with("cpu") {
         options.engine = EngineChoice::Cpu;
     }

@@ -129,6 +129,14 @@ impl Fault {
             return Err(format!("it is at frame {first}, but the scenario's frames are 0 to {}", total - 1));
         }
 
+        let within = part.map(|part| scenario.parts[part].frames).or(round.map(|_| scenario.round_frames()));
+        if let Some(frames) = within.filter(|&frames| at >= frames) {
+            return Err(format!("it is at frame {at} of a leg or round that has {frames}"));
+        }
+        if kind == Kind::Repeat && first == 0 {
+            return Err("there is no frame before frame 0 to repeat".into());
+        }
+
         let length = count("frames", frames.map(Into::into), seconds)?.map(|length| length.max(1));
         let (length, seconds) = match kind {
             Kind::Stall => {

@@ -114,9 +114,9 @@ impl Scenario {
         self.round_frames().saturating_mul(self.rounds.into())
     }
 
-    /// Whether its faults need a state folder of their own.
-    fn needs_state(&self) -> bool {
-        self.faults.iter().any(|fault| fault.kind.needs_state())
+    /// Whether it has a state folder of its own. No fault may reach the user's.
+    fn needs_state(&self, paths: &Paths) -> bool {
+        self.faults.iter().any(|fault| fault.kind.needs_state() || paths.state.is_some())
     }
 
     /// Returns a report for each run, whether it met its expectations or not.
@@ -124,6 +124,15 @@ impl Scenario {
         let runs = self.runs(options)?;
         if runs.len() > 1 && paths.state.is_some() {
             return Err(Error::BadInput("runs that are compared cannot share a --state; play one at a time".into()));
+        }
+        let names: Vec<&str> = runs.iter().map(|(name, own)| name.as_deref().unwrap_or(own.method.name())).collect();
+        let mut expected = self.expectations.iter().flat_map(|expectation| &expectation.run);
+        if let Some(absent) = expected.find(|run| file::find_name(run, &names).is_none()) {
+            let problem = format!("an expectation is for `{absent}`, which is not played");
+            if options.asked.methods.is_empty() {
+                return Err(Error::BadInput(problem));
+            }
+            log::warn!("{problem}");
         }
         paths.reports.iter().try_for_each(|path| check_report(path))?;
         self.inputs.extend(options.layers.file.clone());
@@ -140,8 +149,11 @@ impl Scenario {
             }
             let named = |text| name.iter().fold(text, |text, name| format!("{name}: {text}"));
             let report = player::play(&mut self, name.as_deref(), options, &own, observer);
+            if report.is_err() && !reports.is_empty() {
+                write_reports(&paths.reports, &self.title, &reports)?;
+            }
             let report = Report { name: name.clone(), ..report.map_err(|error| error.amended(named))? };
-            own.state.take_if(|_| self.needs_state());
+            own.state.take_if(|_| self.needs_state(paths));
             observer.run_done(&report, &own);
             reports.push(report);
             if observer.wants_stop() {

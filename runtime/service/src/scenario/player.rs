@@ -42,7 +42,7 @@ pub fn play(
     paths: &Paths,
     observer: &mut dyn Observer,
 ) -> Result<Report, Error> {
-    let scratch = scenario.needs_state().then(|| scratch_copy(paths.state.as_deref())).transpose()?;
+    let scratch = scenario.needs_state(paths).then(|| scratch_copy(paths.state.as_deref())).transpose()?;
     let state = scratch.as_ref().map(|scratch| scratch.path().into()).or(paths.state.clone());
     let (paths, first) = (&Paths { state, ..paths.clone() }, &scenario.parts[0]);
     let route = Route {
@@ -71,6 +71,7 @@ pub fn play(
     let outcome;
     (drive, outcome) = scenario.with_shots(options, |shots| player.feed(drive, shots))?;
     player.scorer.end_leg().into_iter().for_each(|leg| drive.end_leg(leg));
+    player.note_refusals(&drive, drive.number);
     drive.hazards().set_full(false);
     // A method that breaks down has a verdict too, and must not cost the others theirs.
     let is_judged = is_compared || !scenario.faults.is_empty() || !scenario.expectations.is_empty();
@@ -113,6 +114,7 @@ impl Player<'_> {
             return Ok(drive);
         }
 
+        self.note_refusals(&drive, number);
         drive.hazards().set_full(faults.iter().any(|fault| fault.covers(Kind::FullDisk, number)));
         for (index, fault) in faults.iter().enumerate().filter(|(_, fault)| begins(fault)) {
             match (fault.kind, self.state) {
@@ -122,6 +124,9 @@ impl Player<'_> {
                 (Kind::Nan, _) => drive.session.inject(Injected::Nan),
                 (Kind::CorruptSlot, Some(state)) if !corrupt_newest(state)? => {
                     self.scorer.recoveries[index].miss = Some("nothing had been saved yet; lower state.interval");
+                }
+                (Kind::FullDisk, Some(_)) => {
+                    self.scorer.recoveries[index].miss = Some("nothing was written meanwhile; lower state.interval");
                 }
                 (Kind::Kill, _) => drive.session.die(),
                 _ => {}
@@ -137,6 +142,18 @@ impl Player<'_> {
         let slow = faults.iter().filter(|fault| fault.covers(Kind::SlowLearner, number));
         drive.session.inject(Injected::Slow(slow.map(|fault| fault.factor).max().unwrap_or(1)));
         Ok(drive)
+    }
+
+    /// A disk that was full until frame `next` has had an effect if it refused a write.
+    fn note_refusals(&mut self, drive: &Drive<'_>, next: u64) {
+        if drive.hazards().has_refused() {
+            let full = self
+                .scorer
+                .recoveries
+                .iter_mut()
+                .filter(|own| own.fault.covers(Kind::FullDisk, next.saturating_sub(1)));
+            full.for_each(|recovery| recovery.miss = None);
+        }
     }
 
     /// The camera has gone on for so long with nobody to take its frames.

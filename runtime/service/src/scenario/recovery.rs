@@ -2,7 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use super::{fault::Fault, scorer::Answer, shots::Shot};
+use super::{
+    expectation::{Counted, Counts},
+    fault::{Fault, Kind},
+    scorer::Answer,
+    shots::Shot,
+};
 use crate::{
     report::{FaultReport, Judged},
     score::rounded,
@@ -40,12 +45,14 @@ impl<'a> Recovery<'a> {
         }
     }
 
-    pub fn see(&mut self, number: u64, answer: &Answer<'_>, was_set_back: bool) {
+    /// `counts` are of this frame alone.
+    pub fn see(&mut self, number: u64, answer: &Answer<'_>, counts: &Counts) {
         let Some(since) = self.since.filter(|_| self.whole.is_none() && number >= self.fault.recovers_from()) else {
             return;
         };
         if self.is_pending {
-            self.is_pending = !was_set_back;
+            let setback = if self.fault.kind == Kind::Nan { Counted::Rollbacks } else { Counted::Restarts };
+            self.is_pending = counts[setback as usize] == 0;
             return;
         }
         self.awaits_learner &= !answer.has_learnt;
@@ -68,7 +75,8 @@ impl<'a> Recovery<'a> {
     /// A scenario whose fault never happened has shown nothing, so it must not pass.
     pub fn failure(&self) -> Option<Judged> {
         let (Fault { kind, span, .. }, idle) = (self.fault, "the learner made no update, or the run ended too soon");
-        let found = self.miss.or((self.is_pending && self.place.is_some()).then_some(idle))?;
+        let found =
+            self.place.map_or(Some("the run ended before it"), |_| self.miss.or(self.is_pending.then_some(idle)))?;
         Some(Judged {
             name: format!("the {kind} fault at frame {} takes effect", span.start),
             passed: false,

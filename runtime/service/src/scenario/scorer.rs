@@ -83,8 +83,7 @@ impl<'a> Scorer<'a> {
         counts[Counted::Dropped as usize] = answer.mask.is_none().into();
         counts[Counted::Unfit as usize] = answer.is_unfit.into();
         self.totals.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
-        let was_set_back = counts[Counted::Rollbacks as usize] + counts[Counted::Restarts as usize] > 0;
-        self.recoveries.iter_mut().for_each(|recovery| recovery.see(number, answer, was_set_back));
+        self.recoveries.iter_mut().for_each(|recovery| recovery.see(number, answer, &counts));
 
         for (held, mask) in self.held.iter_mut().zip([answer.mask, answer.frozen, answer.shadow]) {
             mask.into_iter().for_each(|mask| held.get_or_insert_default().clone_from(mask));

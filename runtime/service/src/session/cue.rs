@@ -21,8 +21,8 @@ impl Session {
         let (team, decisions) = (&mut self.rig.team, &mut self.last.decisions);
         let Some(warden) = self.warden.as_mut().filter(|warden| warden.inhibit == Inhibit::None) else { return Ok(()) };
         match &mut team.learning {
-            Learning::Apart(supervisor) => decisions.shed = supervisor.shed.take(),
-            Learning::Acted(understudy) => understudy.offered.retain(|&(frame, _)| Some(frame) != cued.shed),
+            Learning::Apart(supervisor) => decisions.shed = std::mem::take(&mut supervisor.shed),
+            Learning::Acted(understudy) => understudy.offered.retain(|(frame, _)| !cued.shed.contains(frame)),
             _ => {}
         }
         let mut script = cued.heard.into_iter();

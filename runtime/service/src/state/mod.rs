@@ -22,7 +22,7 @@ pub fn open_for(
     config: &Config,
     fingerprint: &str,
 ) -> Result<Option<(Ring, Option<Checkpoint>)>, Error> {
-    let mut ring = Ring::open_drilled(folder, config.state.slots, config.hazards.is_full.clone())?;
+    let mut ring = Ring::open_drilled(folder, config.state.slots, config.hazards.room.clone())?;
     ring.set_budget(config.state.budget.saturating_mul(1_000_000));
     let mut latest = ring.latest()?;
     match ring.writable() {
