@@ -51,7 +51,7 @@ def row(size: str, method: str, args: argparse.Namespace) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("--model", default="b0", help="b0, b2, b5 or a model's folder")
+    parser.add_argument("--model", default="b0", help="b0, b2, b5, deeplabv3, deeplabv3-os16 or a model's folder")
     parser.add_argument("--sizes", nargs="+", default=["320x240", "960x544"], metavar="WxH")
     parser.add_argument("--methods", nargs="+", default=METHODS, choices=METHODS)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))

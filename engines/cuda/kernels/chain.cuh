@@ -110,32 +110,65 @@ template <int N, int COLS, class T> DEVICE Vec<N> take_row(const T* x, int rows,
 }
 
 // A convolution's window over a map, and the grid of its positions.
-template <int SIDE, int STRIDE, int PADDING, int CHANNELS> struct Window {
+template <int SIDE, int STRIDE, int PADDING, int DILATION, int CHANNELS> struct Window {
     Size map, grid;
 
+    // The pixel under one tap of one window. It is negative in the padding.
+    DEVICE int pixel(int row, int tap) const {
+        const int x = row % grid.width * STRIDE + tap % SIDE * DILATION - PADDING,
+                  y = row / grid.width * STRIDE + tap / SIDE * DILATION - PADDING;
+        return x < 0 || y < 0 || x >= map.width || y >= map.height ? -1 : y * map.width + x;
+    }
+
     template <int N, class T> DEVICE Vec<N> patches(const T* pixels, int row, int col) const {
-        const int tap = col / CHANNELS;
-        const int x = row % grid.width * STRIDE + tap % SIDE - PADDING,
-                  y = row / grid.width * STRIDE + tap / SIDE - PADDING;
-        if (x < 0 || y < 0 || x >= map.width || y >= map.height) return splat<N>(0.f);
-        return load<N>(pixels + (y * map.width + x) * CHANNELS + col % CHANNELS);
+        const int at = pixel(row, col / CHANNELS);
+        return at < 0 ? splat<N>(0.f) : load<N>(pixels + at * CHANNELS + col % CHANNELS);
     }
 
     template <int N, class T> DEVICE Vec<N> patches_grad(const T* dy, int row, int col) const {
-        constexpr int OVERLAP = (SIDE + STRIDE - 1) / STRIDE;
+        // Without dilation, every STRIDE-th tap of a line covers a pixel. With it, any of them may.
+        constexpr int STEP = DILATION == 1 ? STRIDE : 1, OVERLAP = (SIDE + STEP - 1) / STEP;
         const int x = row % map.width + PADDING, y = row / map.width + PADDING;
         Vec<N> sum = splat<N>(0.f);
         EACH(up, OVERLAP)
             EACH(back, OVERLAP) {
-                const int column = x / STRIDE - back, line = y / STRIDE - up;
-                const int across = x - column * STRIDE, down = y - line * STRIDE;
-                if (column >= 0 && line >= 0 && column < grid.width && line < grid.height && across < SIDE &&
-                    down < SIDE) {
+                const int across = x % STEP + back * STEP, down = y % STEP + up * STEP;
+                const int left = x - across * DILATION, top = y - down * DILATION;
+                const int column = left / STRIDE, line = top / STRIDE;
+                if (left >= 0 && top >= 0 && left % STRIDE == 0 && top % STRIDE == 0 && column < grid.width &&
+                    line < grid.height && across < SIDE && down < SIDE) {
                     sum = sum +
                           load<N>(dy + (((line * grid.width + column) * SIDE + down) * SIDE + across) * CHANNELS + col);
                 }
             }
         return sum;
+    }
+
+    // The largest value of a window, and the first tap that has it. A NaN wins, so that it is noticed.
+    template <int N, class T> DEVICE Vec<N> best(const T* pixels, int row, int channel, Vec<N>& winner) const {
+        Vec<N> most = splat<N>(0.f);
+        winner = splat<N>(-1.f);
+        EACH(tap, SIDE * SIDE) {
+            const int at = pixel(row, tap);
+            if (at < 0) continue;
+            const Vec<N> value = load<N>(pixels + at * CHANNELS + channel);
+            EACH(i, N)
+                if (winner[i] < 0.f || value[i] > most[i] || value[i] != value[i]) most[i] = value[i], winner[i] = tap;
+        }
+        return most;
+    }
+
+    template <int N, class T> DEVICE Vec<N> max_pool(const T* pixels, int row, int col) const {
+        Vec<N> winner;
+        return best<N>(pixels, row, col, winner);
+    }
+
+    template <int N, class T, class Dy>
+    DEVICE Vec<N> max_pool_grad(const T* pixels, const Dy* dy, int row, int col) const {
+        Vec<N> winner, slope = load<N>(dy + row * CHANNELS + col % CHANNELS);
+        best<N>(pixels, row, col % CHANNELS, winner);
+        EACH(i, N) slope[i] = winner[i] == col / CHANNELS ? slope[i] : 0.f;
+        return slope;
     }
 };
 

@@ -23,7 +23,7 @@ impl Op {
             Binary(function) => matches!(function, self::Binary::Add | self::Binary::Mul),
             Depthwise { flipped, .. } => !flipped,
             Fill { .. } | Copy | Normalise { .. } | Unary(_) | ColumnSums | RowSums | Rows { .. } | MatMul(_) => true,
-            LayerNorm { .. } | Patches(_) | Attention { .. } | Resize(_) | Follow { .. } => true,
+            LayerNorm { .. } | Patches(_) | MaxPool(_) | Attention { .. } | Resize(_) | Follow { .. } => true,
             _ => false,
         }
     }

@@ -53,13 +53,29 @@ pub struct Window {
     pub kernel: usize,
     pub stride: usize,
     pub padding: usize,
+    /// How far apart its taps lie.
+    pub dilation: usize,
 }
 
 impl Window {
+    /// With no dilation.
+    pub const fn new(input: Size, kernel: usize, stride: usize, padding: usize) -> Self {
+        Self { input, kernel, stride, padding, dilation: 1 }
+    }
+
     /// The grid of window positions. A side is zero when the window does not fit.
     pub fn output(self) -> Size {
-        let side = |n: usize| (n + 2 * self.padding).checked_sub(self.kernel).map_or(0, |room| room / self.stride + 1);
+        let extent = (self.kernel - 1) * self.dilation + 1;
+        let side = |n: usize| (n + 2 * self.padding).checked_sub(extent).map_or(0, |room| room / self.stride + 1);
         Size::new(side(self.input.width), side(self.input.height))
+    }
+
+    /// The pixel under one tap of the window at `(x, y)` of that grid, unless it is padding.
+    #[inline(always)]
+    pub fn pixel(self, x: usize, y: usize, across: usize, down: usize) -> Option<usize> {
+        let place = |at: usize, tap: usize| (at * self.stride + tap * self.dilation).wrapping_sub(self.padding);
+        let (x, y) = (place(x, across), place(y, down));
+        (x < self.input.width && y < self.input.height).then(|| y * self.input.width + x)
     }
 }
 

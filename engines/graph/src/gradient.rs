@@ -61,6 +61,10 @@ impl Graph {
                 self.apply::<2>(Op::LayerNormGrad { epsilon }, &[x[0], x[1], dy])[position]
             }
             (&Op::Patches(window), _) => self.op(Op::PatchesGrad(window), &[dy]),
+            (&Op::MaxPool(window), _) => {
+                let patches = self.op(Op::MaxPoolGrad(window), &[x[0], dy]);
+                self.op(Op::PatchesGrad(window), &[patches])
+            }
             (&Op::Depthwise { size, flipped }, 0) => self.op(Op::Depthwise { size, flipped: !flipped }, &[dy, x[1]]),
             (&Op::Depthwise { size, flipped: false }, 1) => self.op(Op::DepthwiseWeightGrad { size }, &[x[0], dy]),
             (&Op::Attention { heads }, _) => {

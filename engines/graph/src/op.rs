@@ -34,6 +34,10 @@ pub enum Op {
     Patches(Window),
     /// `[dy] -> dmap`.
     PatchesGrad(Window),
+    /// `[map] -> map`: each channel's largest value in each window. The padding takes no part.
+    MaxPool(Window),
+    /// `[map, dy] -> dpatches`: `dy` at the first tap that has the largest value, and zero at the others.
+    MaxPoolGrad(Window),
     /// `[map, 9×cols weights, bias?] -> map`: a padded 3×3 convolution of each channel on its own.
     /// With the kernel `flipped` it is its own gradient.
     Depthwise { size: Size, flipped: bool },
@@ -199,6 +203,12 @@ impl Op {
             (Self::LayerNormGrad { .. }, &[x, gain, dy]) if gain == row(x) && dy == x => vec![x, gain],
             (Self::Patches(window), &[x]) if is_map(x, window.input) => {
                 vec![floats(window.output().area(), window.kernel.pow(2) * x.cols)]
+            }
+            (Self::MaxPool(window), &[x]) if is_map(x, window.input) => vec![floats(window.output().area(), x.cols)],
+            (Self::MaxPoolGrad(window), &[x, dy])
+                if is_map(x, window.input) && dy == floats(window.output().area(), x.cols) =>
+            {
+                vec![floats(dy.rows, window.kernel.pow(2) * x.cols)]
             }
             (Self::PatchesGrad(window), &[dy]) if is_map(dy, window.output()) => {
                 vec![floats(window.input.area(), dy.cols / window.kernel.pow(2))]

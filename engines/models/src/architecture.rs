@@ -5,6 +5,7 @@ use serde_json::Value;
 use crate::{
     Extras, Input, Parameter,
     checkpoint::{Stored, Tensors},
+    deeplab,
     layers::Scope,
     network::Layers,
     parameters::Values,
@@ -14,6 +15,7 @@ use crate::{
 /// A kind of network with its shape, but for its classes.
 #[derive(Clone, Debug)]
 pub(crate) enum Architecture {
+    DeepLab(deeplab::Shape),
     Segformer(segformer::Shape),
     Vit(vit::Shape),
 }
@@ -59,7 +61,9 @@ pub(crate) trait Design {
 }
 
 /// The names that [`Variant`] takes.
-const VARIANTS: [(&str, Variant); 7] = [
+const VARIANTS: [(&str, Variant); 9] = [
+    ("deeplabv3", Variant::DeepLab),
+    ("deeplabv3-os16", Variant::DeepLab16),
     ("b0", Variant::B0),
     ("b1", Variant::B1),
     ("b2", Variant::B2),
@@ -72,6 +76,9 @@ const VARIANTS: [(&str, Variant); 7] = [
 /// The published shapes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Variant {
+    DeepLab,
+    /// At an output stride of 16, rather than 8.
+    DeepLab16,
     B0,
     B1,
     B2,
@@ -92,6 +99,7 @@ impl std::str::FromStr for Variant {
 impl Architecture {
     pub fn design(&self) -> &dyn Design {
         match self {
+            Self::DeepLab(shape) => shape,
             Self::Segformer(shape) => shape,
             Self::Vit(shape) => shape,
         }
@@ -100,6 +108,8 @@ impl Architecture {
     pub fn published(variant: Variant) -> Self {
         let segformer = |size| Self::Segformer(segformer::Shape::published(size));
         match variant {
+            Variant::DeepLab => Self::DeepLab(deeplab::Shape::default()),
+            Variant::DeepLab16 => Self::DeepLab(deeplab::Shape::default().at_stride(16)),
             Variant::B0 => segformer(0),
             Variant::B1 => segformer(1),
             Variant::B2 => segformer(2),
@@ -113,20 +123,27 @@ impl Architecture {
     /// As the `config.json` with this `model_type` describes it.
     pub fn described(model_type: Option<&str>, file: &Value) -> Result<Self, String> {
         match model_type {
+            Some("deeplabv3" | "resnet") => deeplab::Shape::described(file).map(Self::DeepLab),
             None | Some("segformer") => parse(file).map(Self::Segformer),
             Some("vit") => parse(file).map(Self::Vit),
-            Some(other) => Err(format!("model_type is `{other}`, but only segformer and vit are known")),
+            Some(other) => Err(format!("model_type is `{other}`, but only segformer, deeplabv3 and vit are known")),
         }
     }
 
     /// Whether this class of `transformers` has no head that can serve.
     pub fn is_encoder(class: &str) -> bool {
-        matches!(class, "SegformerForImageClassification" | "SegformerModel" | "ViTModel" | "ViTForMaskedImageModeling")
+        class.starts_with("ResNet")
+            || matches!(
+                class,
+                "SegformerForImageClassification" | "SegformerModel" | "ViTModel" | "ViTForMaskedImageModeling"
+            )
     }
 
     /// Gives a file's tensors, sorted by name, our names. They tell the shape, unless that is `described`.
     pub fn read(stored: Vec<Stored<'_>>, described: Option<Self>) -> Result<(Self, Tensors<'_>), String> {
         match described {
+            Some(Self::DeepLab(shape)) => deeplab::read(stored, Some(shape)),
+            None if deeplab::is_in(&stored) => deeplab::read(stored, None),
             Some(Self::Segformer(shape)) => segformer::read(stored, Some(shape)),
             Some(Self::Vit(shape)) => vit::read(stored, Some(shape)),
             None if vit::is_in(&stored) => vit::read(stored, None),

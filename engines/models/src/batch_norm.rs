@@ -5,7 +5,7 @@ use acclimate_graph::Tensor;
 use crate::{
     Group, Moments, Parameters, Usual,
     layers::{EPSILON, Layer, ONE, Pass, Scope, ZERO},
-    parameters::ParameterId,
+    parameters::{ParameterId, Start},
 };
 
 #[derive(Clone, Copy)]
@@ -17,8 +17,8 @@ pub(crate) struct BatchNorm {
 }
 
 impl BatchNorm {
-    pub fn declare(scope: &mut Scope<'_>, name: &str, channels: usize) -> Self {
-        let affine = scope.norm(name, channels);
+    pub fn declare(scope: &mut Scope<'_>, name: &str, channels: usize, first_gain: f32) -> Self {
+        let affine = scope.layer(name, &[channels], Start::Constant(first_gain), ZERO);
         let mut fixed = scope.child(name).in_group(Group::Fixed);
         let (mean, variance) =
             (fixed.parameter("running_mean", &[channels], ZERO), fixed.parameter("running_var", &[channels], ONE));
@@ -48,6 +48,14 @@ impl BatchNorm {
                 starts.into_iter().zip(restated).for_each(|(start, value)| weights[start + channel] = value);
             }
         }
+    }
+
+    /// With the stored statistics.
+    pub fn normalise(&self, p: &mut Pass<'_>, x: Tensor) -> Tensor {
+        let ([bias, mean], scale) = ([self.affine.bias, self.mean].map(|id| p.get(id)), self.scale(p));
+        let offset = p.g.mul(mean, scale);
+        let (shift, scaled) = (p.g.sub(bias, offset), p.g.mul(x, scale));
+        p.g.add(scaled, shift)
     }
 
     /// With the frame's own statistics.

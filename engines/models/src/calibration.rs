@@ -18,12 +18,14 @@ const ASSUMED_DIVERGENCE: f32 = 0.055;
 /// A place in a network where activations are measured and corrected. Stages count from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Site {
-    /// After a stage's patch embedding, and its norm if it has one.
+    /// After a stage's patch embedding, and its norm if it has one. In a ResNet, after a stage's first convolution.
     Embedding(usize),
-    /// After a stage's last norm.
+    /// After a stage's last norm. In a ResNet, after that of the shortcut into the next stage.
     Output(usize),
     /// After the head's batch norm.
     Head,
+    /// After any other batch norm, by its place among them all.
+    Norm(usize),
 }
 
 impl fmt::Display for Site {
@@ -32,6 +34,7 @@ impl fmt::Display for Site {
             Self::Embedding(stage) => write!(f, "embedding.{stage}"),
             Self::Output(stage) => write!(f, "output.{stage}"),
             Self::Head => f.write_str("head"),
+            Self::Norm(index) => write!(f, "norm.{index}"),
         }
     }
 }

@@ -89,7 +89,7 @@ impl<'a> Scope<'a> {
         self.parameters.declare(parameter)
     }
 
-    fn layer(&mut self, name: &str, dims: &[usize], weight: Start, bias: Start) -> Layer {
+    pub fn layer(&mut self, name: &str, dims: &[usize], weight: Start, bias: Start) -> Layer {
         let mut scope = self.child(name);
         Layer { weight: scope.parameter("weight", dims, weight), bias: scope.parameter("bias", &dims[..1], bias) }
     }

@@ -6,6 +6,7 @@ mod calibration;
 mod canary;
 mod checkpoint;
 mod config;
+mod deeplab;
 mod fold;
 mod input;
 mod layers;

@@ -4,6 +4,7 @@ use acclimate_graph::{Graph, Op, Shape, Size, Slot, Tensor};
 
 use crate::{
     Config, Input, Map, Moments, Parameter, Parameters, Site, Tap, Usual,
+    architecture::Architecture,
     batch_norm::BatchNorm,
     layers::{Pass, Scope},
 };
@@ -24,6 +25,7 @@ pub struct Network {
     pub input: Input,
     pub parameters: Parameters,
     layers: Box<dyn Layers>,
+    extras: Extras,
 }
 
 /// One architecture's layers, once their parameters are declared. [`Network`] explains each method.
@@ -55,7 +57,17 @@ impl Network {
         let mut parameters = Parameters::default();
         let layers = config.design().declare(Scope::root(&mut parameters), config.classes(), extras);
         parameters.arrange();
-        Self { config, input, parameters, layers }
+        Self { config, input, parameters, layers, extras }
+    }
+
+    /// The same parameters, with logits this many times smaller than the image. Only DeepLabV3 has the choice.
+    pub fn with_output_stride(self, stride: usize) -> Result<Self, String> {
+        let Architecture::DeepLab(shape) = &self.config.architecture else {
+            return Err("output_stride is for DeepLabV3, and this is another network".into());
+        };
+        let architecture = Architecture::DeepLab(shape.clone().at_stride(stride));
+        architecture.design().check()?;
+        Ok(Self::new(self.config.with_architecture(architecture), self.input, self.extras))
     }
 
     /// The size of the logits, for an image of this size.

@@ -18,7 +18,7 @@ pub(crate) type Values = BTreeMap<String, Vec<f32>>;
 pub enum Group {
     /// Every update: adapters, patch embeddings, stage norms, the mask token and the heads.
     Light,
-    /// Full updates alone: the transformer blocks.
+    /// Full updates alone: the transformer blocks, or the convolutions of a ResNet's residual branches.
     Heavy,
     /// None: batch-norm statistics.
     Fixed,
@@ -43,7 +43,7 @@ pub struct Parameter {
     pub(crate) start: Start,
     /// An addition of ours, which a factory checkpoint need not hold.
     pub extra: bool,
-    /// Equal runs of rows that the graph reads as matrices of their own.
+    /// Equal runs of inputs that the graph reads as matrices of their own.
     pub(crate) parts: usize,
     offset: usize,
 }
@@ -89,12 +89,14 @@ impl Parameter {
         }
         let dim = |axis: usize| self.dims.get(axis).copied().unwrap_or(1);
         let (outputs, inputs, window) = (dim(0), dim(1), dim(2) * dim(3));
+        let run = inputs / self.parts;
         // A cache line of outputs at a time, as one side or the other is always walked across its rows.
         for first in (0..outputs).step_by(ALIGNMENT) {
             for input in 0..inputs {
+                let first_row = input / run * run * window + input % run;
                 for position in 0..window {
                     for output in first..outputs.min(first + ALIGNMENT) {
-                        let ours = (position * inputs + input) * outputs + output;
+                        let ours = (first_row + position * run) * outputs + output;
                         visit((output * inputs + input) * window + position, ours);
                     }
                 }

@@ -1,6 +1,8 @@
 //! Models to train: what is kept of a checkpoint, and how the rest starts.
 
 mod common;
+#[path = "networks/deeplab.rs"]
+mod deeplab;
 
 use acclimate_graph::Size;
 use acclimate_models::{Checkpoint, Config, Fresh, Input, Model, Variant};

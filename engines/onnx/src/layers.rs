@@ -47,6 +47,15 @@ fn only_convolved(plan: &Plan, patches: Tensor) -> bool {
     plan.values()[patches.0].place.is_none() && readers.all(convolves)
 }
 
+fn sliding(window: Window) -> [Attribute; 4] {
+    [
+        Attribute::ints("kernel_shape", &[window.kernel; 2]),
+        Attribute::ints("strides", &[window.stride; 2]),
+        Attribute::ints("pads", &[window.padding; 4]),
+        Attribute::ints("dilations", &[window.dilation; 2]),
+    ]
+}
+
 impl Layers<'_> {
     fn add(&mut self, node: &Node) -> Result<(), EngineError> {
         let shape = self.v.shape(node.outputs[0]);
@@ -108,8 +117,14 @@ impl Layers<'_> {
                 let kernel = self.v.w.floats(F32, &layout.final_dims(), &layout.arrange(&identity));
                 return Ok(self.convolve(x[0], window, (&kernel, F32), None, shape, 1));
             }
+            Op::MaxPool(window) => {
+                let element = self.v.native(x[0]).0;
+                let map = self.v.get(x[0], element, &Layout::planes(window.input, shape.cols));
+                let name = self.v.w.node("MaxPool", &[&map], sliding(window));
+                return Ok(Form { name, element, layout: Layout::planes(window.output(), shape.cols) });
+            }
             Op::Depthwise { size, flipped: false } => {
-                let (element, window) = (self.working(x[0]), Window { input: size, kernel: 3, stride: 1, padding: 1 });
+                let (element, window) = (self.working(x[0]), Window::new(size, 3, 1, 1));
                 let kernel = self.v.get(x[1], element, &Layout::kernel(self.v.shape(x[1]), 3));
                 return Ok(self.convolve(x[0], window, (&kernel, element), x.get(2).copied(), shape, shape.cols));
             }
@@ -206,12 +221,8 @@ impl Layers<'_> {
     ) -> Form {
         let x = self.v.get(map, element, &Layout::planes(window.input, self.v.shape(map).cols));
         let bias = bias.map(|bias| self.flat(bias, element));
-        let attributes = [
-            Attribute::ints("kernel_shape", &[window.kernel; 2]),
-            Attribute::ints("strides", &[window.stride; 2]),
-            Attribute::ints("pads", &[window.padding; 4]),
-            Attribute::int("group", groups as i64),
-        ];
+        let [side, strides, pads, dilations] = sliding(window);
+        let attributes = [side, strides, pads, dilations, Attribute::int("group", groups as i64)];
         let inputs: Vec<&str> = [&x, kernel].into_iter().chain(bias.as_deref()).collect();
         Form {
             name: self.v.w.node("Conv", &inputs, attributes),

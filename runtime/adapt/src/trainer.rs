@@ -22,6 +22,8 @@ pub struct Recipe {
     pub crop: f64,
     pub flip: bool,
     pub jitter: f64,
+    /// DeepLabV3's. `None` keeps the model's own.
+    pub output_stride: Option<usize>,
     pub mima: bool,
     pub mask_ratio: f64,
     pub mask_patch: usize,
@@ -40,6 +42,7 @@ impl Default for Recipe {
             crop,
             flip: true,
             jitter,
+            output_stride: None,
             mima: false,
             mask_ratio,
             mask_patch,

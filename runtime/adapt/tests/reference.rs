@@ -2,6 +2,8 @@
 
 mod classifier;
 mod common;
+#[path = "networks/deeplab.rs"]
+mod deeplab;
 
 use acclimate_adapt::{Gate, Lockstep, Method, Settings, Step, Update, Views};
 use acclimate_graph::{

@@ -47,6 +47,31 @@ fn it_learns_validates_and_writes_a_calibrated_model() {
 }
 
 #[test]
+fn a_resnet_becomes_a_deeplabv3_that_adapts_under_the_guard() {
+    let w = workshop();
+    w.write(
+        "resnet.json",
+        r#"{"model_type": "resnet", "embedding_size": 8, "depths": [1, 1, 1, 1],
+        "hidden_sizes": [16, 16, 32, 32], "decoder_hidden_size": 16}"#,
+    );
+    let train = "train data --model resnet.json --size 128x96 --set train.lr=3e-3 --set train.jitter=0 --out out";
+    w.refuse(&format!("{train} --set train.output_stride=32"), "train.output_stride is 32, but must be 8 or 16");
+    w.refuse("train data --model model --set train.output_stride=16 --out out", "is for DeepLabV3");
+    w.succeed(&format!("{train} --set train.output_stride=16 --epochs 6 --canaries 2"));
+    assert_eq!(w.json("out/config.json")["output_stride"], 16);
+    let miou = |options: &str| {
+        w.succeed(&format!("replay data --frames 8 --report r.json {options}"));
+        w.json("r.json")["miou"].as_f64().unwrap()
+    };
+    // Unless training restated every batch norm, a frame's own statistics would make nonsense of the model.
+    let scores = ["frozen", "bn"].map(|method| miou(&format!("--model out --method {method}")));
+    miou("--model out --set adapt.shift=0 --state state");
+    assert_eq!(w.json("r.json")["updates"]["skipped"], 0);
+    w.succeed("state export --state state --out adapted");
+    assert!(scores.into_iter().chain([miou("--model adapted --method frozen")]).all(|miou| miou > 40.0), "{scores:?}");
+}
+
+#[test]
 fn a_run_that_is_stopped_or_killed_resumes_to_the_same_model() {
     let w = workshop();
     let train = |out: &str| format!("train data {SCRATCH} --epochs 12 --mima --out {out}");

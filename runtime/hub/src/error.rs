@@ -29,7 +29,7 @@ pub(crate) enum Problem {
     NoWeights,
     #[error("config.json: {0}")]
     Unsuitable(String),
-    #[error("{file} has more than {} MiB, which no SegFormer needs", most >> 20)]
+    #[error("{file} has more than {} MiB, which no model here needs", most >> 20)]
     TooLarge { file: &'static str, most: u64 },
     #[error("cannot reach {host}: {cause}; check the network and HTTPS_PROXY, or give a model's folder")]
     Unreachable { host: String, cause: String },

@@ -23,6 +23,8 @@ pub const ALL: &[(&str, Build)] = &[
     ("wide layer norm", |c| layer_norm(c, 40, 700)),
     ("gradients of parameters alone", parameters_alone),
     ("patches", patches),
+    ("dilated convolutions", dilated),
+    ("max pool", max_pool),
     ("depthwise", depthwise),
     ("attention over few keys", |c| attention(c, 1..=70, 1..=36)),
     ("attention over many keys", |c| attention(c, 150..=330, 1..=36)),
@@ -146,9 +148,31 @@ fn patches(c: &mut Case) {
     for (kernel, stride, padding, most_channels) in [(7, 4, 3, 3), (3, 2, 1, 20), (4, 4, 0, 20)] {
         let (input, channels) = (size(c, 4, 40), c.channels(1, most_channels));
         let x = c.variable(input.area(), channels);
-        let y = c.g.op(Op::Patches(Window { input, kernel, stride, padding }), &[x]);
+        let y = c.g.op(Op::Patches(Window::new(input, kernel, stride, padding)), &[x]);
         c.expect_gradients(y);
     }
+}
+
+/// Some taps reach past the whole map. An engine may treat whole vectors of channels apart.
+fn dilated(c: &mut Case) {
+    for (stride, channels, most_side) in [(1, 16, 24), (1, 48, 9), (c.between(1, 2), c.channels(1, 9), 12)] {
+        let (input, dilation, cols) = (size(c, 1, most_side), c.between(1, 7), c.channels(1, 20));
+        let [x, weights, bias] =
+            [(input.area(), channels), (9 * channels, cols), (1, cols)].map(|(r, k)| c.variable(r, k));
+        let window = Window { dilation, ..Window::new(input, 3, stride, dilation) };
+        let (patches, residual) =
+            (c.g.op(Op::Patches(window), &[x]), c.constant(Shape::new(window.output().area(), cols), -2.0, 2.0));
+        let product = c.g.linear(patches, weights, bias);
+        let y = c.g.add(product, residual);
+        c.expect_gradients(y);
+    }
+}
+
+fn max_pool(c: &mut Case) {
+    let (input, channels) = (size(c, 1, 24), c.channels(1, 20));
+    let x = c.variable(input.area(), channels);
+    let y = c.g.op(Op::MaxPool(Window::new(input, 3, 2, 1)), &[x]);
+    c.expect_gradients(y);
 }
 
 fn depthwise(c: &mut Case) {

@@ -143,11 +143,25 @@ fn evaluate(op: &Op, x: &[&Matrix], old: &[&Matrix]) -> Vec<Matrix> {
             let spread = mean(&centred.map(|value, _, _| value * value)).map(|v, _, _| (v + f64::from(epsilon)).sqrt());
             centred.map(|value, row, col| value / spread.at(row, 0) * x[1].at(0, col) + x[2].at(0, col))
         }
-        Op::Patches(window @ Window { input, kernel, stride, padding }) => {
+        Op::Patches(window @ Window { input, kernel, stride, padding, dilation }) => {
             let (grid, channels) = (window.output(), x[0].cols);
             Matrix::new(grid.area(), kernel * kernel * channels, |row, col| {
                 let (left, top, tap) = (row % grid.width * stride, row / grid.width * stride, col / channels);
-                x[0].pixel(input, padding, left + tap % kernel, top + tap / kernel, col % channels)
+                x[0].pixel(
+                    input,
+                    padding,
+                    left + tap % kernel * dilation,
+                    top + tap / kernel * dilation,
+                    col % channels,
+                )
+            })
+        }
+        Op::MaxPool(window) => {
+            let ones = x[0].map(|_, _, _| 1.0);
+            let [patches, inside] = [x[0], &ones].map(|map| evaluate(&Op::Patches(window), &[map], &[]).remove(0));
+            Matrix::new(patches.rows, ones.cols, |row, channel| {
+                let taps = (channel..patches.cols).step_by(ones.cols).filter(|&col| inside.at(row, col) == 1.0);
+                taps.map(|col| patches.at(row, col)).fold(f64::NEG_INFINITY, f64::max)
             })
         }
         Op::Depthwise { size, flipped: false } => {

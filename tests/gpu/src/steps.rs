@@ -17,15 +17,22 @@ const MASK_SIZE: Size = Size::new(101, 75);
 /// Seeds of frames whose losses lie far apart, so that rounding cannot sway the gate.
 const FRAMES: [u64; 3] = [0, 1, 3];
 
+/// The small ones have weights that are large enough for every layer to matter.
+#[derive(Clone, Copy, PartialEq)]
+enum Network {
+    Small,
+    SmallDeepLab,
+    Random(Variant),
+}
+
 struct Trial {
     name: &'static str,
-    /// `None` for the small model, whose weights are large enough for every layer to matter.
-    variant: Option<Variant>,
+    network: Network,
     settings: Option<Settings>,
     frames: usize,
 }
 
-fn trials() -> [Trial; 12] {
+fn trials() -> [Trial; 13] {
     let fast = |method: Method| Settings {
         lr: 3e-4,
         ema: 0.8,
@@ -34,7 +41,7 @@ fn trials() -> [Trial; 12] {
         mask_patch: 16,
         ..method.settings().expect("the method learns")
     };
-    let small = |name, settings, frames| Trial { name, variant: None, settings, frames };
+    let small = |name, settings, frames| Trial { name, network: Network::Small, settings, frames };
     let soft = Settings { labels: Labels::Soft, gate: Gate::Adapter, views: Views::Mirror, ..fast(Method::Hybrid) };
     // They show in the mask, and no gradient of a block is needed to see that.
     let choosing = |kind| Settings {
@@ -57,17 +64,37 @@ fn trials() -> [Trial; 12] {
         small("iast", Some(choosing(Thresholding::Iast)), 1),
         small("glc", Some(choosing(Thresholding::Glc)), 1),
         small("cba", Some(choosing(Thresholding::Cba)), 1),
-        Trial { name: "B0 frozen", variant: Some(Variant::B0), settings: None, frames: 1 },
-        Trial { name: "B0 hybrid", variant: Some(Variant::B0), settings: Some(fast(Method::Hybrid)), frames: 1 },
+        Trial { name: "B0 frozen", network: Network::Random(Variant::B0), settings: None, frames: 1 },
+        Trial {
+            name: "B0 hybrid",
+            network: Network::Random(Variant::B0),
+            settings: Some(fast(Method::Hybrid)),
+            frames: 1,
+        },
+        Trial {
+            name: "DeepLabV3 hybrid",
+            network: Network::SmallDeepLab,
+            settings: Some(Settings { gate: Gate::Full, ..fast(Method::Hybrid) }),
+            frames: 1,
+        },
     ]
 }
 
-fn small_model(extras: Extras) -> Result<Model, Box<dyn Error>> {
-    let folder = tempfile::tempdir()?;
-    let [weights, config] = ["model.safetensors", "config.json"].map(|name| folder.path().join(name));
-    fs::write(weights, include_bytes!("../../reference/fixtures/model/model.safetensors"))?;
-    fs::write(config, include_bytes!("../../reference/fixtures/model/config.json"))?;
-    Ok(Model::open(folder.path(), extras, 0)?)
+macro_rules! fixtures {
+    ($folder:literal: $($name:literal),*) => { &[$(($name, include_bytes!(concat!("../../reference/fixtures/", $folder, $name)))),*] };
+}
+
+impl Network {
+    fn model(self, extras: Extras) -> Result<Model, Box<dyn Error>> {
+        let files: &[(&str, &[u8])] = match self {
+            Self::Small => fixtures!("model/": "model.safetensors", "config.json"),
+            Self::SmallDeepLab => fixtures!("deeplab/torchvision/": "weights.pth", "config.json"),
+            Self::Random(variant) => return Ok(Model::random(variant, extras, 0)),
+        };
+        let folder = tempfile::tempdir()?;
+        files.iter().try_for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes))?;
+        Ok(Model::open(folder.path(), extras, 0)?)
+    }
 }
 
 /// Bands of colour with some noise.
@@ -96,8 +123,7 @@ impl Trial {
     /// With a `guide`, each frame starts from where the guide's did, so that errors do not pile up.
     fn run(&self, engine: &Arc<dyn Engine>, guide: &[Outcome]) -> Result<Vec<Outcome>, Box<dyn Error>> {
         let extras = self.settings.as_ref().map(Settings::extras).unwrap_or_default();
-        let model =
-            self.variant.map_or_else(|| small_model(extras), |variant| Ok(Model::random(variant, extras, 0)))?;
+        let model = self.network.model(extras)?;
         let mut lockstep = Lockstep::new(engine.clone(), model, SIZE, self.settings.clone(), 0)?;
         let read = |lockstep: &mut Lockstep, part: fn(&Learner) -> &dyn Buffer| {
             lockstep.learner().map_or(Ok(Vec::new()), |(learner, _)| part(learner).download::<f32>())
@@ -125,7 +151,9 @@ pub fn against_cpu(settings: &acclimate_cuda::Settings) -> Findings {
         Precision::Half => [HALF_TOLERANCE, HALF_TOLERANCE, 0.15, 0.5],
     };
     let (cpu, cuda, mut findings, mut updates) = (crate::cpu()?, crate::cuda(settings)?, Vec::new(), Vec::new());
-    for trial in trials() {
+    // In bf16, the ReLUs of so narrow a ResNet put the gradient off by half its length, in PyTorch as here.
+    let is_telling = |trial: &Trial| trial.network != Network::SmallDeepLab || settings.precision == Precision::F32;
+    for trial in trials().into_iter().filter(is_telling) {
         let expected = trial.run(&cpu, &[])?;
         let guide = if settings.precision == Precision::Half { &expected[..] } else { &[] };
         for (index, (found, expected)) in trial.run(&cuda, guide)?.iter().zip(&expected).enumerate() {
@@ -159,7 +187,7 @@ pub fn repeat(settings: &acclimate_cuda::Settings) -> Findings {
     let engines =
         [crate::cuda(settings)?, crate::cuda(&acclimate_cuda::Settings { lanes: NonZeroU8::MIN, ..*settings })?];
     let mut findings = Vec::new();
-    for trial in trials().iter().filter(|trial| trial.variant.is_none()) {
+    for trial in trials().iter().filter(|trial| trial.network == Network::Small) {
         let same = |(a, b): (&Outcome, &Outcome)| {
             (&a.mask, &a.gradient, &a.teacher_change) == (&b.mask, &b.gradient, &b.teacher_change)
         };

@@ -103,9 +103,13 @@ fn frame(number: usize, fog: f32) -> Vec<u8> {
     (0..3 * SIZE.area()).map(|at| (128.0 + 60.0 * fog + 120.0 * (1.0 - fog) * level(at)) as u8).collect()
 }
 
-/// The small seeded model, calibrated.
+/// The small seeded SegFormer, calibrated.
 fn job(method: Method) -> (Job, Factory) {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../reference/fixtures/model");
+    job_of("model", method)
+}
+
+fn job_of(fixture: &str, method: Method) -> (Job, Factory) {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../reference/fixtures").join(fixture);
     let settings = method.settings().map(|settings| Settings { lr: 1e-3, ema: 0.5, mask_patch: 16, ..settings });
     let model = || Model::open(&folder, method.extras(settings.as_ref()), 0).unwrap();
     let mut calibrator = Calibrator::new(&Job::new(cpu(), &model().into(), SIZE, None).unwrap()).unwrap();
@@ -133,6 +137,21 @@ fn each_methods_served_pass_matches_the_cpu_engine_before_and_after_weights_chan
         if job.settings.is_some() {
             let baked = trial.check(&mut front(&job, &factory, &[], false), &frame(9, 0.5)).unwrap();
             assert!(baked.error > 0.2, "{method} passes with its weights as constants: {baked:?}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs ONNX Runtime"]
+fn so_does_deeplabv3s() {
+    for (fixture, method) in [("deeplab/mmsegmentation", Method::Acclimate), ("deeplab/torchvision", Method::Bn)] {
+        let (job, factory) = job_of(fixture, method);
+        let changing = job.changing(|_| false);
+        let mut trial = Trial::new(&job, &factory, &changing).unwrap();
+        // Under `bn`, each of its norms takes statistics from as few as 30 pixels, which magnifies rounding.
+        for (half, limit) in [(false, 1e-4), (true, 3e-2)] {
+            let parity = trial.check(&mut front(&job, &factory, &changing, half), &frame(9, 0.5)).unwrap();
+            assert!(parity.error < limit, "{method}, half {half}: {parity:?}");
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Matrix products as steps: pack the right factor, then multiply tile by tile.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, ops::Range};
 
 use acclimate_graph::{Node, Shape, Tensor, Transposed};
 use fearless_simd::Simd;
@@ -15,12 +15,12 @@ use crate::step::{
 };
 
 /// Fewer rows do not repay streaming the right factor through the cache.
-const LEAST_ROWS: usize = 96;
+pub const LEAST_ROWS: usize = 96;
 /// The largest weight gradient, in floats, that each thread may keep a copy of in its cache.
 const SUMMED_FLOATS: usize = 64 << 10;
 /// The piece of a transposed left factor that is copied together at a time. Its row is an odd number of cache lines,
 /// where the original's may be a power of two, which would put a whole column into one set of the cache.
-const PIECE: (usize, usize) = (256, 7 * LANES);
+pub const PIECE: (usize, usize) = (256, 7 * LANES);
 
 /// The right factors that a stage has packed so far, and whether each was transposed.
 pub type Packed = HashMap<(Tensor, bool), Tensor>;
@@ -42,12 +42,7 @@ pub fn product(steps: &mut Steps, packed: &mut Packed, node: &Node, transposed: 
         return;
     }
 
-    let flip = transposed == Transposed::Right;
-    let panels = *packed.entry((b, flip)).or_insert_with(|| {
-        let panels = steps.temporary(Shape::new(padded / LANES, depth * LANES));
-        steps.push(Pack { depth, cols, flip }, padded / LANES, &[(b, Whole)], &[(panels, Rows)]).least_rows(8);
-        panels
-    });
+    let panels = panels(steps, packed, b, transposed == Transposed::Right);
     let whole_left = transposed == Transposed::Left;
     let mut inputs = vec![(a, if whole_left { Whole } else { Rows }), (panels, Whole)];
     inputs.extend(bias.map(|&bias| (bias, Whole)).into_iter().chain(node.addend.map(|addend| (addend, Rows))));
@@ -57,6 +52,18 @@ pub fn product(steps: &mut Steps, packed: &mut Packed, node: &Node, transposed: 
         .scratch(if whole_left { PIECE.0 * PIECE.1 } else { 0 })
         .least_rows(LEAST_ROWS)
         .row_cycles(depth * padded / LANES);
+}
+
+/// `b`, or its transpose if it is to `flip`, packed as a right factor.
+pub fn panels(steps: &mut Steps, packed: &mut Packed, b: Tensor, flip: bool) -> Tensor {
+    *packed.entry((b, flip)).or_insert_with(|| {
+        let Shape { rows, cols, .. } = steps.shape(b);
+        let (depth, cols) = if flip { (cols, rows) } else { (rows, cols) };
+        let (count, kernel) = (cols.div_ceil(LANES), Pack { depth, cols, flip });
+        let panels = steps.temporary(Shape::new(count, depth * LANES));
+        steps.push(kernel, count, &[(b, Whole)], &[(panels, Rows)]).least_rows(8);
+        panels
+    })
 }
 
 /// Its rows are panels.
@@ -97,19 +104,39 @@ impl Kernel for Product {
             return gemm::multiply(simd, Matrix::new(a, depth), right, Output { data: y, row_step: cols, bias, onto });
         }
 
-        let (stride, piece_rows) = (a.len() / depth, PIECE.1 / 6 * 6);
-        for (top, y) in tile.rows.clone().step_by(piece_rows).zip(y.chunks_mut(piece_rows * cols)) {
-            let rows = y.len() / cols;
-            for level in (0..depth).step_by(PIECE.0) {
-                let levels = level..depth.min(level + PIECE.0);
-                let piece = &mut tile.scratch[..levels.len() * PIECE.1];
-                for (copy, row) in piece.chunks_exact_mut(PIECE.1).zip(a[level * stride..].chunks_exact(stride)) {
-                    copy[..rows].copy_from_slice(&row[top..top + rows]);
+        let (stride, top) = (a.len() / depth, tile.rows.start);
+        by_pieces(simd, tile.scratch, (0..depth, |level| Some(&a[level * stride + top..])), right, bias, y);
+    }
+}
+
+/// `y = aᵀ·right + bias`, over some `levels` of both factors. `row` gives a row of `a`, or `None` for one of zeros.
+#[inline(always)]
+pub fn by_pieces<'a, S: Simd>(
+    simd: S,
+    scratch: &mut [f32],
+    (levels, row): (Range<usize>, impl Fn(usize) -> Option<&'a [f32]>),
+    right: Panels<'_>,
+    bias: Option<&[f32]>,
+    y: &mut [f32],
+) {
+    if levels.is_empty() {
+        return y.fill(0.0);
+    }
+    let (cols, piece_rows) = (right.cols, PIECE.1 / 6 * 6);
+    for (top, y) in (0..).step_by(piece_rows).zip(y.chunks_mut(piece_rows * cols)) {
+        let rows = y.len() / cols;
+        for first in levels.clone().step_by(PIECE.0) {
+            let some = first..levels.end.min(first + PIECE.0);
+            let piece = &mut scratch[..some.len() * PIECE.1];
+            for (copy, level) in piece.chunks_exact_mut(PIECE.1).zip(some.clone()) {
+                match row(level) {
+                    Some(row) => copy[..rows].copy_from_slice(&row[top..top + rows]),
+                    None => copy.fill(0.0),
                 }
-                let (bias, onto) = if level == 0 { (bias, Onto::Nothing) } else { (None, Onto::Output) };
-                let left = Matrix::new(piece, PIECE.1).cols(0..rows).transposed();
-                gemm::multiply(simd, left, right.levels(levels), Output { data: y, row_step: cols, bias, onto });
             }
+            let (bias, onto) = if first == levels.start { (bias, Onto::Nothing) } else { (None, Onto::Output) };
+            let left = Matrix::new(piece, PIECE.1).cols(0..rows).transposed();
+            gemm::multiply(simd, left, right.levels(some), Output { data: y, row_step: cols, bias, onto });
         }
     }
 }

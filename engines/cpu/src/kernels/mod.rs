@@ -1,6 +1,7 @@
 //! Chooses the kernels for each operation.
 
 mod attention;
+mod convolution;
 mod depthwise;
 mod elementwise;
 mod gemm;
@@ -11,6 +12,7 @@ mod matmul;
 mod norm;
 mod optimiser;
 mod patches;
+mod pool;
 mod resize;
 mod thresholds;
 mod upsampled;
@@ -23,11 +25,14 @@ use crate::step::Steps;
 pub fn lower(plan: &Plan, level: Level) -> Steps {
     let shapes = plan.values().iter().map(|value| value.shape).collect();
     let mut steps = Steps { level, shapes, stages: Vec::new() };
+    let unmade = convolution::Unmade::of(plan);
     for stage in plan.stages() {
         steps.stages.push(Vec::new());
         let mut packed = matmul::Packed::default();
         for node in plan.nodes().iter().filter(|node| node.stage == stage) {
-            lower_node(&mut steps, &mut packed, node);
+            if !unmade.lower(&mut steps, &mut packed, node) {
+                lower_node(&mut steps, &mut packed, node);
+            }
         }
     }
     steps
@@ -49,6 +54,7 @@ fn lower_node(steps: &mut Steps, packed: &mut matmul::Packed, node: &Node) {
         Op::LayerNormGrad { epsilon } => norm::backward(steps, node, epsilon),
         Op::Patches(window) => patches::forward(steps, node, window),
         Op::PatchesGrad(window) => patches::backward(steps, node, window),
+        Op::MaxPool(window) | Op::MaxPoolGrad(window) => pool::max(steps, node, window),
         Op::Depthwise { size, flipped } => depthwise::convolve(steps, node, size, flipped),
         Op::DepthwiseWeightGrad { size } => depthwise::weight_gradient(steps, node, size),
         Op::Attention { heads } => attention::forward(steps, node, heads),

@@ -35,10 +35,19 @@ struct Patches {
 impl Kernel for Patches {
     #[inline(always)]
     fn run<S: Simd>(&self, _: S, mut tile: Tile<'_>) {
-        let (Window { input, kernel, stride, padding }, channels) = (self.window, self.channels);
+        let (Window { input, kernel, stride, padding, dilation }, channels) = (self.window, self.channels);
         let (map, line): (&[f32], _) = (tile.input(0), kernel * channels);
         let patches = tile.output::<f32>(0).chunks_exact_mut(kernel * line);
         for ((x, y), patch) in positions(tile.rows, self.window.output()).zip(patches) {
+            if dilation > 1 {
+                for (tap, into) in patch.chunks_exact_mut(channels).enumerate() {
+                    match self.window.pixel(x, y, tap % kernel, tap / kernel) {
+                        Some(pixel) => into.copy_from_slice(&map[pixel * channels..][..channels]),
+                        None => into.fill(0.0),
+                    }
+                }
+                continue;
+            }
             // The window's offsets that fall inside the map, when it starts at `start` of the padded one.
             let inside = |start: usize, side: usize| {
                 padding.saturating_sub(start)..kernel.min((side + padding).saturating_sub(start))
@@ -57,9 +66,13 @@ impl Kernel for Patches {
 }
 
 pub fn backward(steps: &mut Steps, node: &Node, window: Window) {
-    let Window { input, kernel, stride, padding } = window;
-    let covering = |side: usize, windows: usize| -> Vec<Range<usize>> {
-        let cover = |at: usize| (at + 1).saturating_sub(kernel).div_ceil(stride)..windows.min(at / stride + 1);
+    let Window { input, kernel, stride, padding, dilation } = window;
+    let covering = |side: usize, windows: usize| -> Vec<Vec<[usize; 2]>> {
+        let cover = |at: usize| {
+            let starts = (0..kernel).rev().filter_map(|tap| Some((at.checked_sub(tap * dilation)?, tap)));
+            let whole = starts.filter(|(start, _)| start % stride == 0 && start / stride < windows);
+            whole.map(|(start, tap)| [start / stride, tap]).collect()
+        };
         (padding..side + padding).map(cover).collect()
     };
     let kernel = PatchesGrad {
@@ -74,21 +87,21 @@ pub fn backward(steps: &mut Steps, node: &Node, window: Window) {
 struct PatchesGrad {
     window: Window,
     channels: usize,
-    /// The windows that cover each column, and each row.
-    across: Vec<Range<usize>>,
-    down: Vec<Range<usize>>,
+    /// The windows that cover each column, and each row, each with the tap that does.
+    across: Vec<Vec<[usize; 2]>>,
+    down: Vec<Vec<[usize; 2]>>,
 }
 
 impl Kernel for PatchesGrad {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, mut tile: Tile<'_>) {
-        let (Window { input, kernel, stride, padding }, channels) = (self.window, self.channels);
+        let (Window { input, kernel, .. }, channels) = (self.window, self.channels);
         let (dy, dx, width): (&[f32], &mut [f32], _) = (tile.input(0), tile.output(0), self.window.output().width);
         dx.fill(0.0);
         for ((x, y), dx) in positions(tile.rows, input).zip(dx.chunks_exact_mut(channels)) {
-            for row in self.down[y].clone() {
-                for col in self.across[x].clone() {
-                    let offset = (y + padding - row * stride) * kernel + x + padding - col * stride;
+            for [row, down] in &self.down[y] {
+                for [col, across] in &self.across[x] {
+                    let offset = down * kernel + across;
                     let part = &dy[((row * width + col) * kernel * kernel + offset) * channels..][..channels];
                     spans!(simd, channels, |at| at.store(dx, at.load(dx) + at.load(part)));
                 }

@@ -15,6 +15,7 @@ fn is_pointwise(op: &Op) -> bool {
         op,
         Fill { .. } | Copy | Normalise { .. } | Unary(_) | Binary(_) | Adam(_) | Follow { .. } | Restore { .. }
     ) || matches!(op, Patches(_) | PatchesGrad(_) | Resize(_) | ResizeGrad(_) | Rows { .. })
+        || matches!(op, MaxPool(_) | MaxPoolGrad(_))
 }
 
 /// The outputs of `node` that a later link of its kernel could take from registers.
@@ -33,6 +34,7 @@ fn reads_in_place(plan: &Plan, node: &Node, x: Tensor) -> bool {
     let gathered = match node.op {
         Op::Patches(_) | Op::PatchesGrad(_) | Op::Resize(_) | Op::ResizeGrad(_) => Some(node.inputs[0]),
         Op::Rows { .. } => Some(node.inputs[0]),
+        Op::MaxPool(_) | Op::MaxPoolGrad(_) => return false,
         Op::Adam(_) | Op::Restore { .. } => Some(node.inputs[1]),
         _ => None,
     };

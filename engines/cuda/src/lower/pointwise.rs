@@ -89,8 +89,12 @@ impl Lowering<'_> {
                 let (dy, resampling) = (chain.vectors(self.narrowest(x[0])), chain.field("Resampling", resampling));
                 ("resize_grad", format!("resize_grad<WIDTH, COLS>({dy}, {resampling}, row, col)"))
             }
-            Op::Patches(window) => ("patches", self.gather(chain, "patches", window, x[0], self.shape(x[0]).cols)),
-            Op::PatchesGrad(window) => ("patches_grad", self.gather(chain, "patches_grad", window, x[0], chain.cols)),
+            Op::Patches(window) => ("patches", self.gather(chain, "patches", window, x, self.shape(x[0]).cols)),
+            Op::PatchesGrad(window) => ("patches_grad", self.gather(chain, "patches_grad", window, x, chain.cols)),
+            Op::MaxPool(window) => ("max_pool", self.gather(chain, "max_pool", window, x, chain.cols)),
+            Op::MaxPoolGrad(window) => {
+                ("max_pool_grad", self.gather(chain, "max_pool_grad", window, x, self.shape(x[0]).cols))
+            }
             Op::Rows { from, .. } => {
                 let (all, rows) = (chain.vectors(self.widest(x[0])), self.shape(x[0]).rows);
                 let [rows, offset] = [rows, from.unsigned_abs()].map(|count| chain.field("int", Arg::Int(count)));
@@ -113,12 +117,15 @@ impl Lowering<'_> {
         self.finish(chain, y, &value, node.addend.as_slice(), &[]);
     }
 
-    fn gather(&self, chain: &mut Chain, function: &str, window: Window, x: Tensor, channels: usize) -> String {
-        let Window { input, kernel, stride, padding } = window;
+    fn gather(&self, chain: &mut Chain, function: &str, window: Window, x: &[Tensor], channels: usize) -> String {
+        let Window { input, kernel, stride, padding, dilation } = window;
         let sizes = Arg::Struct(vec![input.into(), window.output().into()]);
-        let window = chain.field(format!("Window<{kernel}, {stride}, {padding}, {channels}>"), sizes);
+        let window = chain.field(format!("Window<{kernel}, {stride}, {padding}, {dilation}, {channels}>"), sizes);
         chain.fit(channels, &[]);
-        format!("{window}.{function}<WIDTH>({}, row, col)", chain.vectors(self.narrowest(x)))
+        // Rounding would make ties, and so move a pool's gradient to another pixel.
+        let view = |x| if function.starts_with("max_pool") { self.widest(x) } else { self.narrowest(x) };
+        let maps: Vec<String> = x.iter().map(|&x| chain.vectors(view(x))).collect();
+        format!("{window}.{function}<WIDTH>({}, row, col)", maps.join(", "))
     }
 
     /// Finishes the moments, and returns the weights.

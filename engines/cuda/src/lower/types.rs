@@ -65,7 +65,7 @@ impl Types {
                     _ if position == node.inputs.len() => summand,
                     (Op::Attention { .. } | Op::AttentionGrad { .. }, _) => factor,
                     (Op::Binary(Binary::Add) | Op::Copy | Op::Rows { .. }, _) => summand,
-                    (Op::Depthwise { .. }, 1..) => full,
+                    (Op::Depthwise { .. }, 1..) | (Op::MaxPool(_) | Op::MaxPoolGrad(_), 0) => full,
                     (Op::LayerNorm { .. } | Op::LayerNormGrad { .. } | Op::Adam(_) | Op::Follow { .. }, _) => full,
                     (Op::Argmax(_) | Op::Confidence(_) | Op::Thresholds(_) | Op::Blend { .. }, _) => full,
                     (Op::CrossEntropy(_) | Op::Entropy(_) | Op::SquaresL1 { .. } | Op::Restore { .. }, _) => full,

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::{Files, INPUT, ModelError, at};
 use crate::{
     Config, Input,
-    architecture::{Architecture, parse},
+    architecture::{Architecture, parse, require},
 };
 
 pub(super) const ONLY_AN_ENCODER: &str = "this is an encoder with no segmentation head; \
@@ -33,15 +33,18 @@ impl Files<'_> {
         Config::described(kind.model_type.as_deref(), &file).map(Some).map_err(at(&self.folder.path(&self.config)))
     }
 
-    /// What timm says of a Vision Transformer's input. The rest of its file is told by the tensors too.
-    fn of_timm(&self) -> Option<Value> {
+    /// What timm says of the input of a Vision Transformer, or of a ResNet, and whether it is the latter, which
+    /// cannot serve. The rest of its file is told by the tensors too.
+    fn of_timm(&self) -> Option<(Value, bool)> {
         let mut file: Value = self.folder.json(&self.config).ok()?;
-        file.get("architecture")?.as_str()?.starts_with("vit_").then(|| file["pretrained_cfg"].take())
+        let name = file.get("architecture")?.as_str()?;
+        let (is_encoder, is_vit) = (matches!(name, "resnet50" | "resnet101" | "resnet152"), name.starts_with("vit_"));
+        (is_encoder || is_vit).then(|| (file["pretrained_cfg"].take(), is_encoder))
     }
 
     /// What no file says is as usual for the architecture.
     pub fn read_input(&self, config: &Config) -> Result<Input, ModelError> {
-        let (mut all, timm) = (config.design().input().to_json(""), self.of_timm().unwrap_or_default());
+        let (mut all, timm) = (config.design().input().to_json(""), self.of_timm().unwrap_or_default().0);
         for (key, value) in [("image_mean", "mean"), ("image_std", "std")].map(|(key, name)| (key, timm.get(name))) {
             value.into_iter().for_each(|value| all[key] = value.clone());
         }
@@ -55,8 +58,8 @@ impl Files<'_> {
 /// Stricter than loading, which has the tensors to go by.
 pub(super) fn check_alone(path: &Path, encoder_will_do: bool) -> Result<(), String> {
     let read = Files::of_config(path);
-    if read.of_timm().is_some() {
-        return Ok(());
+    if let Some((_, is_encoder)) = read.of_timm() {
+        return require(encoder_will_do || !is_encoder, ONLY_AN_ENCODER.into());
     }
     let both = read.folder.json::<Kind>(&read.config).and_then(|kind| Ok((kind, read.read_config()?)));
     let (Kind { model_type: Some(_), architectures }, Some(config)) = both.map_err(|error| error.problem)? else {

@@ -84,7 +84,12 @@ pub(super) fn of_torch(path: &Path) -> Result<Vec<Stored<'static>>, String> {
 /// The class names that mmsegmentation saves beside the weights.
 pub(super) fn classes_of_torch(path: &Path) -> Option<Vec<String>> {
     let Ok(PickleValue::Dict(mut meta)) = PytorchReader::read_pickle_data(path, Some("meta")) else { return None };
-    let PickleValue::List(names) = meta.remove("CLASSES")? else { return None };
+    // Since version 1 they lie one level down.
+    let saved = match meta.remove("dataset_meta") {
+        Some(PickleValue::Dict(mut data)) => data.remove("classes"),
+        _ => meta.remove("CLASSES"),
+    };
+    let PickleValue::List(names) = saved? else { return None };
     names.into_iter().map(|name| if let PickleValue::String(name) = name { Some(name) } else { None }).collect()
 }
 

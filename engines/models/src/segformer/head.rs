@@ -31,7 +31,7 @@ impl Head {
             |(stage, &inputs): (usize, &usize)| scope.dense(&format!("linear_c.{stage}.proj"), &[width, inputs]);
         let projections = shape.hidden_sizes.iter().enumerate().map(project).collect();
         let fuse = scope.in_parts("linear_fuse.weight", &[width, stages * width, 1, 1], RANDOM, stages);
-        let norm = BatchNorm::declare(&mut scope, "batch_norm", width);
+        let norm = BatchNorm::declare(&mut scope, "batch_norm", width, 1.0);
         Self { projections, fuse, norm, classifier, frame_norm: false }
     }
 

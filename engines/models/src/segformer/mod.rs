@@ -78,7 +78,7 @@ impl Segformer {
     fn encode(&self, p: &mut Pass<'_>, mut map: Map, mut mask: Option<(Masking, Tensor)>) -> Vec<Map> {
         let windows = self.shape.patch_sizes.iter().zip(&self.shape.strides);
         let features = self.stages.iter().zip(windows).enumerate().map(|(index, (stage, (&kernel, &stride)))| {
-            let window = Window { input: map.size, kernel, stride, padding: kernel / 2 };
+            let window = Window::new(map.size, kernel, stride, kernel / 2);
             let (size, embedded) = (window.output(), stage.embedding.convolve(p, map.tensor, window));
             let normal = stage.embedding_norm.normalise(p, embedded);
             let mut x = p.tap(Site::Embedding(index), normal);
@@ -188,8 +188,7 @@ impl Block {
     fn forward(&self, p: &mut Pass<'_>, x: Tensor, size: Size) -> Tensor {
         let normal = self.attention_norm.normalise_with(p, x, self.epsilon);
         let reduced = self.reduction.map_or(normal, |(side, convolution, norm)| {
-            let squares =
-                convolution.convolve(p, normal, Window { input: size, kernel: side, stride: side, padding: 0 });
+            let squares = convolution.convolve(p, normal, Window::new(size, side, side, 0));
             norm.normalise(p, squares)
         });
         let attended = self.attention.forward(p, normal, reduced);

@@ -65,7 +65,7 @@ impl Vit {
     /// What the last block is given: the class token, then one for each patch.
     fn tokens(&self, p: &mut Pass<'_>, image: Map, mask: Option<(Masking, Tensor)>) -> Tensor {
         let side = self.shape.patch_size;
-        let window = Window { input: image.size, kernel: side, stride: side, padding: 0 };
+        let window = Window::new(image.size, side, side, 0);
         let projected = self.projection.convolve(p, image.tensor, window);
         let patches = p.tap(Site::Embedding(0), projected);
         let patches = mask.map_or(patches, |(mask, token)| mask.apply(p.g, patches, token));

@@ -67,9 +67,13 @@ pub fn model(extras: Extras) -> Model {
 
 /// Calibrated on [`frames`].
 pub fn calibrated(extras: Extras) -> Model {
-    let mut calibrator = Calibrator::new(&Job::new(engine(2), &model(extras).into(), SIZE, None).unwrap()).unwrap();
+    calibrate(|| model(extras))
+}
+
+pub fn calibrate(model: impl Fn() -> Model) -> Model {
+    let mut calibrator = Calibrator::new(&Job::new(engine(2), &model().into(), SIZE, None).unwrap()).unwrap();
     frames().iter().for_each(|frame| calibrator.add(frame).unwrap());
-    Model { calibration: Some(calibrator.finish()), ..model(extras) }
+    Model { calibration: Some(calibrator.finish()), ..model() }
 }
 
 pub fn foggy_frames() -> Vec<Vec<u8>> {

@@ -88,6 +88,7 @@ pub fn train(course: &Course, options: &Options, observer: &mut dyn Observer) ->
     let (seed, mima, signature, model) = (options.seed, recipe.mima, data.signature, start.fingerprint());
     let plan =
         format!("seed {seed}\nsize {size}\nmima {mima}\n{count} frames of signature {signature:016x}\nmodel {model}\n");
+    let plan = plan + &recipe.output_stride.map(|stride| format!("output stride {stride}\n")).unwrap_or_default();
     let interval = Duration::from_secs(config.state.interval.min(LONGEST_UNSAVED).into());
     let (mut progress, first) = Progress::open(&course.out, &plan, interval, &mut trainer)?;
     if first > steps {
@@ -183,6 +184,10 @@ fn starting_model(
         },
     };
     data.use_classes(&model.network.config.class_names())?;
+    if let Some(stride) = recipe.output_stride {
+        model.network =
+            model.network.with_output_stride(stride).map_err(|problem| Error::BadInput(format!("train.{problem}")))?;
+    }
     if let Some(size) = options.size {
         model.network.input = model.network.input.with_size(size);
     }
