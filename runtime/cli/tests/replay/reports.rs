@@ -68,6 +68,17 @@ fn a_run_with_no_labels_shows_what_it_has() {
     assert_eq!(page.matches("<img").count(), 3);
 }
 
+#[test]
+fn a_dropped_frame_is_charted_on_the_mask_before_it() {
+    let w = two_legs();
+    w.write("s.toml", "[[leg]]\nsource = 'right'\n[[fault]]\nkind = 'drop'\nframe = 2");
+    w.succeed("replay s.toml --model model --method frozen --report r.html");
+    let page = fs::read_to_string(w.path("r.html")).unwrap();
+    let line = page.split("class=\"line\" d=\"").nth(1).unwrap().split('"').next().unwrap();
+    let depths: Vec<f64> = line.split('L').map(|point| point.split_once(' ').unwrap().1.parse().unwrap()).collect();
+    assert!(depths.len() == 3 && depths[0] == depths[1] && depths[2] > depths[1], "{line}");
+}
+
 /// Two methods under a fault. The slow one misses every other frame, and an expectation.
 fn compared() -> Workshop {
     let run = |(method, step): (&'static str, u64)| {

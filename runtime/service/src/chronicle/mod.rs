@@ -146,7 +146,6 @@ impl Chronicle {
 
     pub fn see(&mut self, sight: Sight<'_>) -> Result<(), Error> {
         let number = sight.number;
-        self.end = self.end.max(number.saturating_add(1));
         sight.latency.iter().for_each(|latency| self.latencies += latency.as_micros() as u64);
         if let Some(kind) = sight.unfit.filter(|_| sight.unfit != self.unfit) {
             self.note(number, &format!("frames are {kind} from here, so they are served but not learnt from"));
@@ -157,9 +156,7 @@ impl Chronicle {
         let [served, frozen] = [Some(sight.mask), sight.frozen].map(|mask| Some(self.confusion(sight.label?, mask?)));
         let scores = [&served, &frozen].map(|confusion| confusion.as_ref()?.miou());
         let updates = |kind| sight.learnt.iter().filter(|(_, update)| *update == Some(kind)).count() as f64;
-        let stretch = self.series.at(number);
-        stretch.miou.add(scores[0]);
-        stretch.frozen_miou.add(scores[1]);
+        let stretch = self.score(number, scores);
         stretch.shift.add(sight.shift);
         stretch.full.add(Some(updates(Update::Full)));
         stretch.adapter.add(Some(updates(Update::Adapter)));
@@ -177,6 +174,19 @@ impl Chronicle {
             *worst = Some(Exhibit::new(&sight, badness, scores)?);
         }
         Ok(())
+    }
+
+    /// Takes a frame that got no mask, with the mIoU of what stood in for it and the frozen model's.
+    pub fn miss(&mut self, number: u64, scores: [Option<f64>; 2]) {
+        self.score(number, scores);
+    }
+
+    fn score(&mut self, number: u64, [served, frozen]: [Option<f64>; 2]) -> &mut Stretch {
+        self.end = self.end.max(number.saturating_add(1));
+        let stretch = self.series.at(number);
+        stretch.miou.add(served);
+        stretch.frozen_miou.add(frozen);
+        stretch
     }
 
     /// Lists something among the guard's events.

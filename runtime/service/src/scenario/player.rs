@@ -189,6 +189,9 @@ impl Player<'_> {
             (answer.is_unfit, answer.has_learnt) = (last.unfit.is_some(), !last.learnt.is_empty());
         }
         let leg = self.scorer.see(shot, &answer);
+        if let Some(chronicle) = drive.chronicle.as_mut().filter(|_| !is_served) {
+            chronicle.miss(shot.number, self.scorer.scores);
+        }
         leg.into_iter().for_each(|leg| drive.end_leg(leg));
         Ok(())
     }

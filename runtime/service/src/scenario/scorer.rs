@@ -42,6 +42,8 @@ pub struct Scorer<'a> {
     /// The newest of the method's, the frozen model's and the shadow's masks. A frame that gets none is scored on
     /// these, as they are all that a planner would have.
     held: [Option<Mask>; 3],
+    /// The last shot's own mIoU, and the frozen model's.
+    pub scores: [Option<f64>; 2],
     totals: Counts,
 }
 
@@ -67,6 +69,7 @@ impl<'a> Scorer<'a> {
             recoveries: scenario.faults.iter().map(|fault| Recovery::new(fault, learns)).collect(),
             leg: None,
             held: Default::default(),
+            scores: [None; 2],
             totals: Counts::default(),
         })
     }
@@ -91,6 +94,7 @@ impl<'a> Scorer<'a> {
         let has_class = |class| self.scenario.parts[part].leg.has_class(class);
         let [served, frozen, shadow] =
             [0, 1, 2].map(|at| Some(self.confusion(shot.label.as_ref()?, at)?.of(has_class)));
+        self.scores = [&served, &frozen].map(|confusion| confusion.as_ref()?.miou());
         let reading =
             Reading { number, confusions: [served.as_ref(), frozen.as_ref()], latency: answer.latency, counts };
         self.gauges.iter_mut().filter(|gauge| gauge.covers(round, part)).for_each(|gauge| gauge.see(&reading));
