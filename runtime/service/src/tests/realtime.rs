@@ -135,8 +135,9 @@ fn every_mask_is_that_of_a_whole_generation() {
     let mut masks = BTreeMap::new();
     let feed = |drive: &mut Drive<'_>| {
         while masks.len() < 6 {
-            let mask = take(drive)?;
+            // Weights change over after a mask, so these are the next one's.
             let weights = drive.session.rig.team.served_weights()?;
+            let mask = take(drive)?;
             let (job, mut expected) = (drive.session.job(), vec![0; mask.len()]);
             let model = drive.session.rig.factory.with_weights(weights.clone());
             let mut witness = acclimate_adapt::Lockstep::new(
