@@ -45,6 +45,9 @@ pub enum Command {
         /// Times to go through all the legs [default: 1, or the scenario's]
         #[arg(long, value_parser = value_parser!(u32).range(1..))]
         rounds: Option<u32>,
+        /// Stream the frames to the service on this machine, and score the masks that it sends back
+        #[arg(long = "box", value_name = "HOST")]
+        remote: Option<String>,
         #[command(flatten)]
         job: TrainedJob,
     },
@@ -325,6 +328,11 @@ impl Running {
 }
 
 impl TrainedJob {
+    /// As the setting `box.host` has it.
+    pub fn play_to(&mut self, host: &str) {
+        self.tuning.running.set.push(format!("box.host={}", serde_json::Value::from(host)));
+    }
+
     pub fn split(self, is_live: bool) -> Result<(Options, Paths), Error> {
         let Self { state, masks, overlay, reports, compare, view, weather, tuning } = self;
         let mut options = tuning.options(is_live)?;

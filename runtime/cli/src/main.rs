@@ -59,8 +59,9 @@ fn dispatch(command: Command, console: &mut Console) -> Result<(), Error> {
             let reports = run(source.as_deref(), &options, &paths, console)?;
             summary::of_runs(console, &reports, &paths)?;
         }
-        Command::Replay { legs, rounds, job } => {
-            let (options, paths) = job.split(false)?;
+        Command::Replay { legs, rounds, remote, mut job } => {
+            remote.iter().for_each(|host| job.play_to(host));
+            let (options, paths) = job.split(remote.is_some())?;
             let reports = replay(&legs, rounds, &options, &paths, console)?;
             summary::of_runs(console, &reports, &paths)?;
         }

@@ -20,13 +20,19 @@ pub fn of_drive(console: &Console, report: &Report, paths: &Paths) {
             camera.name, camera.received, camera.dropped, camera.delay_ms.p50, camera.delay_ms.p99
         ));
     }
+    if let Some(remote) = &report.remote {
+        console.print(&format!(
+            "{} frames were sent to the box at {}, and it had no time for {}. Masks are timed end to end.",
+            remote.sent, remote.address, remote.overtaken
+        ));
+    }
     let ending = if report.interrupted { "Stopped after" } else { "Segmented" };
     let (plural, rate) = (if *frames == 1 { "" } else { "s" }, *frames as f64 / seconds.max(0.01));
     console.print(&format!(
         "{ending} {frames} frame{plural} in {seconds:.1} s ({rate:.1} frames/s). A mask took {:.1} ms (p99 {:.1} ms).",
         latency_ms.p50, latency_ms.p99
     ));
-    if let Some(rate) = report.rate {
+    if let Some(rate) = report.rate.filter(|_| report.remote.is_none()) {
         let (late, learnt) = (report.late, updates.full + updates.adapter);
         console
             .print(&format!("In real time at {rate}: {late} late, {learnt} learnt from, {} skipped.", updates.skipped));
@@ -35,11 +41,9 @@ pub fn of_drive(console: &Console, report: &Report, paths: &Paths) {
         console.print(&format!("{} more frames got no mask.", report.dropped));
     }
     if generation.end > generation.start {
-        let kept = paths
-            .state
-            .as_ref()
-            .map(|state| format!(", saved in {}", state.display()))
-            .unwrap_or(if report.camera.is_some() { "" } else { ", not saved (see --state)" }.into());
+        let kept = paths.state.as_ref().map(|state| format!(", saved in {}", state.display())).unwrap_or(
+            if report.camera.is_some() || report.remote.is_some() { "" } else { ", not saved (see --state)" }.into(),
+        );
         let (full, adapter, start, end) = (updates.full, updates.adapter, generation.start, generation.end);
         console.print(&format!("Made {full} full and {adapter} adapter updates: generation {start} to {end}{kept}."));
     }

@@ -3,6 +3,8 @@
 mod common;
 #[path = "../../../tests/ros/isolated.rs"]
 mod isolated;
+#[path = "service/remote.rs"]
+mod remote;
 
 use std::{
     fs,

@@ -16,7 +16,7 @@ use crate::{
     outputs::Outputs,
     recording::{Header, Recorder, Taken},
     rig::{Order, Rig},
-    score::{mean, percent, rounded},
+    score::{percent, rounded},
     session::Session,
     watch::Watch,
 };
@@ -279,7 +279,6 @@ impl<'a> Drive<'a> {
         let is_other = |other: &Error| Some(other.to_string()) != failure.as_ref().map(Error::to_string);
         errors.filter(is_other).for_each(|other| log::warn!("{other}"));
 
-        let mean = |score: fn(&LegReport) -> Option<f64>| mean(&self.legs.iter().filter_map(score).collect::<Vec<_>>());
         let shadow_agreement = percent(self.agreement[0], self.agreement[1]).map(rounded);
         let guard = GuardReport { shadow_agreement, ..self.session.guard_report() };
         let report = Report {
@@ -296,11 +295,6 @@ impl<'a> Drive<'a> {
             late: self.session.late(),
             seconds: rounded(seconds),
             interrupted: self.observer.wants_stop(),
-            miou: mean(|leg| leg.miou),
-            pixel_accuracy: mean(|leg| leg.pixel_accuracy),
-            frozen_miou: mean(|leg| leg.frozen_miou),
-            shadow_miou: mean(|leg| leg.shadow_miou),
-            legs: self.legs,
             updates: self.session.ledger.total(),
             rollbacks: guard.rollbacks,
             guard,
@@ -309,7 +303,7 @@ impl<'a> Drive<'a> {
             chronicle: self.chronicle,
             ..Report::default()
         };
-        let report = settle(report, failure)?;
+        let report = settle(report.with_legs(self.legs), failure)?;
         self.outputs.write_report(&report)?;
         Ok(report)
     }

@@ -24,6 +24,7 @@ pub fn replay(
     }
     let options = &mut options.clone();
     if let [path] = given
+        && !options.site.remote.is_named()
         && let Some(recording) = Reenactment::open(path, rounds.unwrap_or(1), options, paths, observer)?
     {
         let folder = ["1", &recording.name].iter().collect();

@@ -48,6 +48,8 @@ pub struct Report {
     pub generation: Generations,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub camera: Option<CameraReport>,
+    #[serde(rename = "box", skip_serializing_if = "Option::is_none")]
+    pub remote: Option<BoxReport>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub faults: Vec<FaultReport>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -63,6 +65,21 @@ impl Report {
         self.name.as_deref().unwrap_or(self.method)
     }
 
+    /// With their means.
+    pub(crate) fn with_legs(self, legs: Vec<LegReport>) -> Self {
+        let mean = |score: fn(&LegReport) -> Option<f64>| {
+            crate::score::mean(&legs.iter().filter_map(score).collect::<Vec<_>>())
+        };
+        Self {
+            miou: mean(|leg| leg.miou),
+            pixel_accuracy: mean(|leg| leg.pixel_accuracy),
+            frozen_miou: mean(|leg| leg.frozen_miou),
+            shadow_miou: mean(|leg| leg.shadow_miou),
+            legs,
+            ..self
+        }
+    }
+
     /// In points of mIoU over the frozen model.
     pub fn gain(&self) -> Option<f64> {
         Some(crate::score::rounded(self.miou? - self.frozen_miou?))
@@ -71,6 +88,24 @@ impl Report {
     pub fn failures(&self) -> impl Iterator<Item = &Judged> {
         self.expectations.iter().filter(|judged| !judged.passed)
     }
+}
+
+/// Of a scenario that was played to a box.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct BoxReport {
+    pub address: String,
+    /// Frames.
+    pub sent: u64,
+    pub sent_bytes: u64,
+    /// Frames that the box decoded, and that gave way to a newer one.
+    pub overtaken: u64,
+    /// That came too late, or named no frame.
+    pub stray_masks: u64,
+    pub reconnections: u64,
+    /// How far the bench fell behind the rate.
+    pub slip_seconds: f64,
+    /// The percentage of the frames' pixels that the box's framing keeps.
+    pub coverage: Option<f64>,
 }
 
 /// A fault that was injected.

@@ -20,6 +20,7 @@ use crate::{
         Layers, SITE_KEYS,
         layers::{check_keys, keys_of, take},
     },
+    scenario::BoxSettings,
 };
 
 const MOST_CAMERAS: usize = 32;
@@ -30,6 +31,8 @@ pub struct Site {
     pub job: JobSettings,
     pub service: ServiceSettings,
     pub ros: acclimate_ros::Settings,
+    /// The box that `replay` plays to.
+    pub remote: BoxSettings,
     pub cameras: BTreeMap<String, Camera>,
 }
 
@@ -179,7 +182,10 @@ impl Site {
         let [service, ros] = [table_at(all, "service", "service")?, table_at(all, "ros", "ros")?];
         check_keys(&service, "service", keys_of::<ServiceSettings>())?;
         check_keys(&ros, "ros", keys_of::<acclimate_ros::Settings>())?;
+        let remote = table_at(all, "box", "box")?;
+        check_keys(&remote, "box", keys_of::<BoxSettings>())?;
         let site = Self {
+            remote: take(&remote, "box")?,
             job: take(all, "")?,
             service: take(&service, "service")?,
             ros: take(&ros, "ros")?,
@@ -191,7 +197,7 @@ impl Site {
         if !ros.is_empty() {
             site.ros.check().map_err(|error| error.to_string())?;
         }
-        Ok(site)
+        site.remote.check().map(|()| site)
     }
 }
 

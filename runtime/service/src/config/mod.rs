@@ -16,7 +16,8 @@ use crate::{
 };
 
 /// The keys and tables that are a site's, and none of a job's.
-pub const SITE_KEYS: &[&str] = &["model", "method", "engine", "size", "offline", "threads", "camera", "service", "ros"];
+pub const SITE_KEYS: &[&str] =
+    &["model", "method", "engine", "size", "offline", "threads", "camera", "service", "ros", "box"];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -12,7 +12,7 @@ mod plan;
 mod played;
 mod station;
 mod systemd;
-pub mod tcp;
+pub(crate) mod tcp;
 
 use std::{
     sync::{Arc, atomic::Ordering, mpsc::channel},

@@ -77,6 +77,9 @@ impl Outlets {
             classes: classes.clone(),
             method: session.rig.method.name().into(),
             size: session.job().size.to_string(),
+            guarded: session.guard_report().enabled,
+            rotate: plan.capture.rotate,
+            framing: plan.framing.clone(),
         };
         let (routes, palette) = (&plan.routes, || Palette::for_classes(classes));
         Ok(Self {

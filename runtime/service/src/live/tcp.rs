@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use acclimate_pipelines::{Mask, MaskInfo, Palette, encode_mask};
+use acclimate_pipelines::{Framing, Mask, MaskInfo, Palette, encode_mask};
 use acclimate_view::Server;
 use serde::{Deserialize, Serialize};
 
@@ -50,7 +50,7 @@ pub enum Message {
     Unknown,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Hello {
     pub protocol: u32,
     pub camera: String,
@@ -58,6 +58,9 @@ pub struct Hello {
     pub method: String,
     /// Of the network's input.
     pub size: String,
+    pub guarded: bool,
+    pub rotate: u32,
+    pub framing: Framing,
 }
 
 impl Message {
@@ -184,8 +187,7 @@ mod tests {
 
     #[test]
     fn readers_are_bounded_and_those_that_read_nothing_hold_up_nobody() {
-        let (classes, word) = (vec!["road".into()], || "front".to_owned());
-        let hello = Hello { protocol: PROTOCOL, camera: word(), classes, method: word(), size: word() };
+        let hello = Hello { classes: vec!["road".into()], ..Hello::default() };
         let publisher = Publisher::open(([127, 0, 0, 1], 0).into(), hello.clone()).unwrap();
         let connect = || {
             let mut reader = BufReader::new(TcpStream::connect(publisher._server.address()).unwrap());

@@ -8,6 +8,7 @@ mod file;
 mod gauge;
 mod player;
 mod recovery;
+mod remote;
 mod scorer;
 mod shots;
 
@@ -15,15 +16,18 @@ use std::path::{Path, PathBuf};
 
 use acclimate_pipelines::{FrameRate, read_label};
 pub use file::is_scenario;
+pub use remote::BoxSettings;
 
 use self::{expectation::Expectation, fault::Fault};
 use crate::{
     Error, Method, Observer, Options, Pace, Paths, Report,
     config::layers::Layer,
+    drive::Route,
     leg::{Leg, footage, match_classes},
     model::Footage,
     outputs::{check_distinct, check_report, write_reports},
     score::check_classes,
+    session::size_of_frame,
 };
 
 pub struct Scenario {
@@ -114,6 +118,21 @@ impl Scenario {
         self.round_frames().saturating_mul(self.rounds.into())
     }
 
+    fn route(&self) -> Result<Route, Error> {
+        let first = &self.parts[0];
+        Ok(Route {
+            title: self.title.clone(),
+            footage: self.footage,
+            frames: Some(self.frames()),
+            rate: self.rate,
+            size: first.leg.read_from(first.start)?.next().transpose()?.map(|(frame, _)| size_of_frame(&frame)),
+            is_labelled: self.parts.iter().any(|part| part.leg.is_labelled()),
+            inputs: self.inputs.clone(),
+            mask_folders: self.parts.iter().map(|part| part.mask_folder(1)).collect(),
+            camera: None,
+        })
+    }
+
     /// Whether it has a state folder of its own. No fault may reach the user's.
     fn needs_state(&self, paths: &Paths) -> bool {
         self.faults.iter().any(|fault| fault.kind.needs_state() || paths.state.is_some())
@@ -142,13 +161,17 @@ impl Scenario {
         for (name, options) in &runs {
             let mut own = Paths { compare: paths.compare || compare, ..paths.unreported() };
             let tag = name.as_deref().filter(|_| runs.len() > 1);
-            observer.next_run(tag, own.compare || own.wants_page());
+            let is_remote = options.site.remote.is_named();
+            observer.next_run(tag, (own.compare || own.wants_page()) && (!is_remote || options.model.is_some()));
             if let Some(name) = tag {
                 own.masks = own.masks.map(|masks| masks.join(file_name(name)));
                 own.overlay = own.overlay.map(|overlay| tagged(&overlay, &file_name(name)));
             }
             let named = |text| name.iter().fold(text, |text, name| format!("{name}: {text}"));
-            let report = player::play(&mut self, name.as_deref(), options, &own, observer);
+            let report = match is_remote {
+                true => remote::play(&mut self, options, &own, observer),
+                false => player::play(&mut self, name.as_deref(), options, &own, observer),
+            };
             if report.is_err() && !reports.is_empty() {
                 write_reports(&paths.reports, &self.title, &reports)?;
             }

@@ -17,12 +17,7 @@ use super::{
     scorer::{Answer, Scorer},
     shots::{Shot, Shots},
 };
-use crate::{
-    Error, Observer, Options, Pace, Paths, Report,
-    drive::{Drive, Route},
-    learner::Injected,
-    session::size_of_frame,
-};
+use crate::{Error, Observer, Options, Pace, Paths, Report, drive::Drive, learner::Injected};
 
 struct Player<'a> {
     scenario: &'a Scenario,
@@ -44,19 +39,8 @@ pub fn play(
 ) -> Result<Report, Error> {
     let scratch = scenario.needs_state(paths).then(|| scratch_copy(paths.state.as_deref())).transpose()?;
     let state = scratch.as_ref().map(|scratch| scratch.path().into()).or(paths.state.clone());
-    let (paths, first) = (&Paths { state, ..paths.clone() }, &scenario.parts[0]);
-    let route = Route {
-        title: scenario.title.clone(),
-        footage: scenario.footage,
-        frames: Some(scenario.frames()),
-        rate: scenario.rate,
-        size: first.leg.read_from(first.start)?.next().transpose()?.map(|(frame, _)| size_of_frame(&frame)),
-        is_labelled: scenario.parts.iter().any(|part| part.leg.is_labelled()),
-        inputs: scenario.inputs.clone(),
-        mask_folders: scenario.parts.iter().map(|part| part.mask_folder(1)).collect(),
-        camera: None,
-    };
-    let mut drive = Drive::start(options, paths, route, observer)?;
+    let paths = &Paths { state, ..paths.clone() };
+    let mut drive = Drive::start(options, paths, scenario.route()?, observer)?;
     let (classes, learns) = (drive.session.class_names(), drive.session.job().settings.is_some());
     let checked = scenario.check_labels(&classes, || drive.wants_frame());
     let scenario = &*scenario;
@@ -109,7 +93,7 @@ impl Player<'_> {
             drive.stall(fault.stall())?;
             self.fall_behind(fault.stall());
         }
-        self.scorer.begin(shot);
+        self.scorer.begin(shot, Instant::now());
         if !faults.iter().any(|fault| fault.span.start == number || fault.span.end == number) {
             return Ok(drive);
         }

@@ -35,13 +35,13 @@ impl<'a> Recovery<'a> {
         Self { fault, place: None, since: None, is_pending, awaits_learner: is_pending, whole: None, miss: None }
     }
 
-    /// `shot` is about to be offered.
-    pub fn begin(&mut self, shot: &Shot) {
+    /// `shot` is offered `at` this time.
+    pub fn begin(&mut self, shot: &Shot, at: Instant) {
         if shot.number == self.fault.span.start {
             self.place = Some((shot.round, shot.part));
         }
         if shot.number == self.fault.recovers_from() {
-            self.since = Some(Instant::now());
+            self.since = Some(at);
         }
     }
 

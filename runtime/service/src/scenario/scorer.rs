@@ -74,9 +74,9 @@ impl<'a> Scorer<'a> {
         })
     }
 
-    /// `shot` is about to be offered, and any stall before it is over.
-    pub fn begin(&mut self, shot: &Shot) {
-        self.recoveries.iter_mut().for_each(|recovery| recovery.begin(shot));
+    /// `shot` is offered `at` this time, and any stall before it is over.
+    pub fn begin(&mut self, shot: &Shot, at: Instant) {
+        self.recoveries.iter_mut().for_each(|recovery| recovery.begin(shot, at));
     }
 
     /// Takes every shot in its order. Returns the leg that it ends, if it does.

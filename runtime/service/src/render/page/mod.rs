@@ -75,6 +75,7 @@ fn setup(run: &Report) -> Markup {
             " · " (run.frames) " frames in " (format!("{:.1}", run.seconds)) " s"
             " · generation " (run.generation.start) " to " (run.generation.end)
             @if let Some(camera) = &run.camera { " · from " (camera.source) }
+            @if let Some(remote) = &run.remote { " · on the box at " (remote.address) ", timed end to end" }
         }
     }
 }
