@@ -134,10 +134,12 @@ impl Recipe {
     /// With no jitter buffer, which would hold frames back after each loss, and drop them when the sender's clock jumps.
     fn listen(&self, place: SocketAddr) -> Result<(gst::Pipeline, gst::Element), Error> {
         let (address, port, is_shared) = (place.ip(), place.port(), place.ip().is_multicast());
+        // A queue that is bounded by time takes a pause in the stream for a backlog, and drops the packet after it.
         let parts = self.parse(&format!(
             "udpsrc address={address} port={port} reuse={is_shared} buffer-size={RTP_BUFFER} \
              ! application/x-rtp,media=video,encoding-name=H264,clock-rate=90000 \
-             ! queue leaky=downstream max-size-buffers=0 ! rtph264depay name=depayloader wait-for-keyframe=true \
+             ! queue leaky=downstream max-size-buffers=0 max-size-time=0 max-size-bytes={RTP_BUFFER} \
+             ! rtph264depay name=depayloader wait-for-keyframe=true \
              ! video/x-h264,stream-format=byte-stream,alignment=au"
         ))?;
         parts.0.by_name("depayloader").inspect(gaps::skip);
