@@ -45,6 +45,8 @@ pub struct Export<'a> {
     pub spells_norms: bool,
     /// Slots that hold one map of this size, which is then given or taken as NCHW, under the slot's name.
     pub images: &'a [(Slot, Size)],
+    /// Slots that hold one row, which is then given as a batch of one, under the slot's name.
+    pub rows: &'a [Slot],
     pub metadata: &'a [(&'a str, String)],
 }
 
@@ -74,6 +76,7 @@ pub fn export(plan: &Plan, export: &Export<'_>) -> Result<Onnx, EngineError> {
         let (Some(place), shape) = (plan.values()[y.0].place, values.shape(y)) else { continue };
         let (name, layout) = match export.image_in(place.slot) {
             Some(size) => (place.slot.name.into(), Layout::planes(size, shape.cols)),
+            None if export.rows.contains(&place.slot) => (place.slot.name.into(), Layout::matrix(shape, false)),
             None => (format!("{}_{}", place.slot.name, place.offset), Layout::rows(shape, false)),
         };
         let result = values.get(y, Element::F32, &layout);

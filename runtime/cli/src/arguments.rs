@@ -110,8 +110,9 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct ModelChoice {
-    /// A SegFormer: its folder, its weights file or its name on the Hugging Face hub. For bench and train, b0 to b5
-    /// give random weights [default: the bundled model for sim:, b0 for bench, else NVIDIA's B0 for Cityscapes]
+    /// A model's folder, its weights file or its name on the Hugging Face hub. For bench and train, b0 to b5,
+    /// deeplabv3 and vit-b16 give random weights
+    /// [default: the bundled model for sim:, b0 for bench, else NVIDIA's B0 for Cityscapes]
     #[arg(long)]
     pub model: Option<PathBuf>,
     /// Download nothing: a hub name must be in the cache
@@ -213,6 +214,9 @@ pub struct TrainedJob {
     /// Run the frozen model too: score both, and show them side by side in the overlay
     #[arg(long)]
     compare: bool,
+    /// List so many of a classifier's best classes for each frame [default: 5]
+    #[arg(long, value_name = "K")]
+    top: Option<NonZeroUsize>,
     /// Serve a live page on this machine [default port: 8642]
     #[arg(long, value_name = "PORT", require_equals = true)]
     view: Option<Option<u16>>,
@@ -334,9 +338,9 @@ impl TrainedJob {
     }
 
     pub fn split(self, is_live: bool) -> Result<(Options, Paths), Error> {
-        let Self { state, masks, overlay, reports, compare, view, weather, tuning } = self;
+        let Self { state, masks, overlay, reports, compare, top, view, weather, tuning } = self;
         let mut options = tuning.options(is_live)?;
         options.weather = weather.unwrap_or_default();
-        Ok((options, Paths { state, masks, overlay, reports, compare, view, ..Paths::default() }))
+        Ok((options, Paths { state, masks, overlay, reports, compare, top, view, ..Paths::default() }))
     }
 }

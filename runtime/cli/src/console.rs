@@ -21,6 +21,10 @@ pub struct Console {
     in_table: bool,
     /// Whether the table of legs has a column for the frozen model.
     compares: bool,
+    /// Whether a classifier's answers get a line each.
+    pub lists_classes: bool,
+    /// Whether the model has turned out to be a classifier.
+    classifies: bool,
 }
 
 impl Console {
@@ -34,7 +38,7 @@ impl Console {
             let handled = signal_hook::flag::register(signal, stop.clone());
             handled.map_err(|error| Error::Failed(format!("cannot handle signal {signal}: {error}")))?;
         }
-        Ok(Self { bar, stop, is_journal, in_table: false, compares: false })
+        Ok(Self { bar, stop, is_journal, in_table: false, compares: false, lists_classes: false, classifies: false })
     }
 
     /// A reader that has gone, as `head` does, is no reason to lose what was learnt.
@@ -69,11 +73,17 @@ impl Console {
     /// Ends the table of legs, if there is one.
     pub fn mean_row(&self, report: &Report) {
         if self.in_table {
+            let errors = report.errors;
             self.scores(
                 "",
                 "mean",
                 report.frames + report.dropped,
-                [report.miou, report.frozen_miou, report.pixel_accuracy, report.updates.full_share()],
+                [
+                    report.miou.or(errors.error),
+                    report.frozen_miou.or(errors.frozen_error),
+                    report.pixel_accuracy.or(errors.top5_error),
+                    report.updates.full_share(),
+                ],
             );
         }
     }
@@ -84,6 +94,11 @@ impl Console {
         self.bar.reset();
         self.bar.set_draw_target(ProgressDrawTarget::stderr());
     }
+}
+
+/// Of the two scores.
+pub fn headings(classifies: bool) -> [&'static str; 2] {
+    if classifies { ["error", "top-5 err"] } else { ["mIoU", "pixel acc"] }
 }
 
 pub fn cell(value: Option<f64>) -> String {
@@ -132,32 +147,44 @@ impl Observer for Console {
         self.bar.inc(1);
     }
 
+    fn classified(&mut self, frame: u64, best: &[(&str, f32)], _: bool) {
+        self.classifies = true;
+        if self.lists_classes {
+            let each = best
+                .iter()
+                .map(|(name, probability)| format!("\t{probability:.3} {}", name.replace(char::is_control, " ")));
+            self.print(&format!("{frame}{}", each.collect::<String>()));
+        }
+    }
+
     fn leg_done(&mut self, leg: &LegReport) {
         if !std::mem::replace(&mut self.in_table, true) {
-            self.row(
-                "round",
-                "leg",
-                "frames",
-                ("mIoU", self.compares.then_some("frozen"), "pixel acc", "full updates"),
-            );
+            let [first, second] = headings(self.classifies);
+            self.row("round", "leg", "frames", (first, self.compares.then_some("frozen"), second, "full updates"));
         }
-        let scores = [leg.miou, leg.frozen_miou, leg.pixel_accuracy, leg.updates.full_share()];
+        let scores = [
+            leg.miou.or(leg.errors.error),
+            leg.frozen_miou.or(leg.errors.frozen_error),
+            leg.pixel_accuracy.or(leg.errors.top5_error),
+            leg.updates.full_share(),
+        ];
         self.scores(&leg.round.to_string(), &leg.leg, leg.frames, scores);
     }
 
-    fn epoch_done(&mut self, Epoch { epoch, epochs, loss, miou, pixel_accuracy, ms_per_step, .. }: &Epoch) {
+    fn epoch_done(&mut self, Epoch { epoch, epochs, loss, miou, pixel_accuracy, errors, ms_per_step, .. }: &Epoch) {
         let row = |[epoch, loss, miou, accuracy, time]: [String; 5]| {
             format!("{epoch:>9}  {loss:>7}  {miou:>6}  {accuracy:>9}  {time:>9}")
         };
         if !std::mem::replace(&mut self.in_table, true) {
-            self.print(&row(["epoch", "loss", "mIoU", "pixel acc", "ms a step"].map(String::from)));
+            let [first, second] = headings(errors.is_some());
+            self.print(&row(["epoch", "loss", first, second, "ms a step"].map(String::from)));
         }
         let loss = loss.map_or("-".into(), |loss| format!("{loss:.4}"));
         self.print(&row([
             format!("{epoch}/{epochs}"),
             loss,
-            cell(*miou),
-            cell(*pixel_accuracy),
+            cell(errors.map_or(*miou, |errors| errors.error)),
+            cell(errors.map_or(*pixel_accuracy, |errors| errors.top5_error)),
             format!("{ms_per_step:.1}"),
         ]));
     }

@@ -56,6 +56,7 @@ fn dispatch(command: Command, console: &mut Console) -> Result<(), Error> {
         Command::Run { source, record, job } => {
             let (options, paths) = job.split(is_live(source.as_deref()))?;
             let paths = Paths { record, ..paths };
+            console.lists_classes = true;
             let reports = run(source.as_deref(), &options, &paths, console)?;
             summary::of_runs(console, &reports, &paths)?;
         }

@@ -7,7 +7,7 @@ use clap::CommandFactory;
 
 use crate::{
     arguments::Command,
-    console::{Console, cell},
+    console::{Console, cell, headings},
 };
 
 pub fn of_drive(console: &Console, report: &Report, paths: &Paths) {
@@ -26,10 +26,11 @@ pub fn of_drive(console: &Console, report: &Report, paths: &Paths) {
             remote.sent, remote.address, remote.overtaken
         ));
     }
-    let ending = if report.interrupted { "Stopped after" } else { "Segmented" };
+    let (done, answer) = if report.answers.is_some() { ("Classified", "An answer") } else { ("Segmented", "A mask") };
+    let ending = if report.interrupted { "Stopped after" } else { done };
     let (plural, rate) = (if *frames == 1 { "" } else { "s" }, *frames as f64 / seconds.max(0.01));
     console.print(&format!(
-        "{ending} {frames} frame{plural} in {seconds:.1} s ({rate:.1} frames/s). A mask took {:.1} ms (p99 {:.1} ms).",
+        "{ending} {frames} frame{plural} in {seconds:.1} s ({rate:.1} frames/s). {answer} took {:.1} ms (p99 {:.1} ms).",
         latency_ms.p50, latency_ms.p99
     ));
     if let Some(rate) = report.rate.filter(|_| report.remote.is_none()) {
@@ -59,12 +60,18 @@ pub fn of_drive(console: &Console, report: &Report, paths: &Paths) {
     guard.latched.iter().for_each(|reason| console.print(&format!("LATCHED to the factory model, after {reason}.")));
     if let Some(agreement) = guard.shadow_agreement {
         let score = report.shadow_miou.map(|miou| format!(", and score {miou:.2} mIoU")).unwrap_or_default();
+        let score = report.errors.shadow_error.map_or(score, |error| format!(", with an error of {error:.2}%"));
+        let (answers, of) = if report.answers.is_some() { ("classes", "frames") } else { ("masks", "pixels") };
         console.print(&format!(
-            "The factory model served. In its shadow, the adapted masks agree on {agreement:.1}% of the pixels{score}."
+            "The factory model served. In its shadow, the adapted {answers} agree on {agreement:.1}% of the {of}{score}."
         ));
     }
     if let Some((frozen, adapted)) = report.frozen_miou.zip(report.shadow_miou.or(report.miou)) {
         console.print(&format!("mIoU: {frozen:.2} frozen, {adapted:.2} with {method} ({:+.2}).", adapted - frozen));
+    }
+    if let Some((frozen, adapted)) = report.errors.frozen_error.zip(report.errors.shadow_error.or(report.errors.error))
+    {
+        console.print(&format!("Error: {frozen:.2}% frozen, {adapted:.2}% with {method} ({:+.2}).", adapted - frozen));
     }
     for FaultReport { kind, first, recovery_ms, recovery_frames, .. } in &report.faults {
         let after = |(frames, ms)| format!("recovery took {frames} frames and {ms:.0} ms");
@@ -84,11 +91,14 @@ pub fn of_runs(console: &Console, reports: &[Report], paths: &Paths) -> Result<(
             console.print(&cells.iter().fold(format!("{name:<width$}"), |row, cell| format!("{row}  {cell:>8}")));
         };
         console.print("");
-        row("run", ["mIoU", "gain", "p99 ms", "dropped", "updates"].map(String::from));
+        row(
+            "run",
+            [headings(reports[0].answers.is_some())[0], "gain", "p99 ms", "dropped", "updates"].map(String::from),
+        );
         for report in reports {
             let counts = [report.dropped, report.updates.full + report.updates.adapter].map(|count| count.to_string());
             let ([dropped, updates], p99) = (counts, cell(Some(report.latency_ms.p99)));
-            row(report.name(), [cell(report.miou), cell(report.gain()), p99, dropped, updates]);
+            row(report.name(), [cell(report.miou.or(report.errors.error)), cell(report.gain()), p99, dropped, updates]);
         }
     }
     let written = paths.masks.iter().chain(&paths.overlay).chain(&paths.record).chain(&paths.reports);

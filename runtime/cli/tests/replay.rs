@@ -1,5 +1,6 @@
 //! `acclimate replay`, as a user calls it.
 
+mod classifier;
 mod common;
 #[path = "replay/datasets.rs"]
 mod datasets;

@@ -2,13 +2,13 @@
 
 use std::{borrow::Cow, fs, path::Path};
 
-use acclimate_adapt::{Calibrator, CanaryPicker, Job, Server};
+use acclimate_adapt::{Calibrator, CanaryPicker, Job, Server, top};
 use acclimate_models::{Calibration, Canary, Checkpoint};
-use acclimate_pipelines::{Frame, Scaler};
+use acclimate_pipelines::{Frame, Scaler, Source};
 
 use crate::{
-    Error, Observer, Options, dataset::Mixture, engines::Placement, folder, leg, model::Calibrated, outputs::writable,
-    rig::Order,
+    Error, Observer, Options, classify::Album, dataset::Mixture, engines::Placement, folder, leg, model::Calibrated,
+    outputs::writable, rig::Order,
 };
 
 /// With fewer, the usual spread between frames is not known.
@@ -25,8 +25,9 @@ pub fn calibrate(
     options: &Options,
     observer: &mut dyn Observer,
 ) -> Result<usize, Error> {
-    let mut source = crate::recording::open_source(&leg::images_of(frames))
-        .or_else(|error| Mixture::open(frames)?.ok_or(Error::from(error)))?;
+    let album = |error| Album::open(frames)?.map(|album| Box::new(album) as Box<dyn Source>).ok_or(error);
+    let source = crate::recording::open_source(&leg::images_of(frames));
+    let mut source = source.or_else(|error| Mixture::open(frames)?.map_or_else(|| album(Error::from(error)), Ok))?;
     let order = Order::new(options, leg::footage([frames]), observer)?;
     let checkpoint = order.model.trained()?;
     // An export is measured without the corrections in its norms, which are for other weather.
@@ -74,7 +75,10 @@ pub(crate) fn measure(
         calibrator.add(rgb)?;
         if canaries > 0 {
             server.serve(None, rgb, job.size, &mut mask)?;
-            picker.add(rgb, &mask);
+            match top(server.probabilities(), 1).first() {
+                Some(&guess) => picker.add_whole(rgb, guess),
+                None => picker.add(rgb, &mask),
+            }
         }
         observer.frame_done();
     }

@@ -11,6 +11,7 @@ use acclimate_pipelines::{Frame, FrameRate, Framing, Mask};
 
 use crate::{
     Chronicle, Error, GuardReport, LegReport, Observer, Options, Pace, Paths, Report, Sight,
+    classify::Tally,
     hazards::Hazards,
     model::Footage,
     outputs::Outputs,
@@ -53,6 +54,8 @@ pub struct Drive<'a> {
     pub chronicle: Option<Chronicle>,
     /// Of the next frame. It counts up from 0, the frames that get no mask too.
     pub number: u64,
+    /// For a classifier.
+    pub tally: Option<Tally>,
     watch: Option<Watch>,
     recorder: Option<Recorder>,
     /// In shadow mode, the pixels on which the two masks agree, and all of them.
@@ -85,7 +88,13 @@ impl<'a> Drive<'a> {
         let mut order = Order { mask_size: route.size, rate, may_fall_back, records, ..order };
         route.inputs.extend(order.model.trained()?.files().into_iter().chain(options.layers.file.clone()));
         let rig = place(&mut order)?;
-        let outputs = Outputs::open(paths, &route, &rig.job().network.config.class_names())?;
+        let (names, is_endless) =
+            (rig.job().network.config.class_names(), order.scheduler.is_some() && options.frames.is_none());
+        let tally = rig.job().classifies().then(|| Tally::new(paths, names.clone(), is_endless)).transpose()?;
+        if tally.is_none() && paths.top.is_some() {
+            return Err(Error::BadInput("--top is for a classifier, and this model makes masks".into()));
+        }
+        let outputs = Outputs::open(paths, &route, &names)?;
         let watch = Watch::open(paths, &route, &order, &rig)?;
         // Last, so that no other mistake even creates the state folder.
         let mut session = Session::start(rig, &order, paths.state.as_deref())?;
@@ -125,6 +134,7 @@ impl<'a> Drive<'a> {
                 .wants_page()
                 .then(|| Chronicle::new(session.class_names().len(), session.job().shift_threshold())),
             number: 0,
+            tally,
             session,
             outputs,
             watch,
@@ -180,6 +190,9 @@ impl<'a> Drive<'a> {
             self.session.pass(|| self.observer.wants_stop());
         }
         self.watch.iter_mut().try_for_each(|watch| watch.glance(frame, label.is_some()))?;
+        self.tally
+            .iter_mut()
+            .for_each(|tally| tally.skip(self.watch.as_ref().map_or(&[], Watch::frozen_probabilities)));
         self.observer.frame_done();
         self.number += 1;
         self.session.idle()
@@ -214,6 +227,10 @@ impl<'a> Drive<'a> {
     pub fn learn(&mut self, frame: &Frame, label: Option<&Mask>, caption: &str) -> Result<(), Error> {
         self.session.learn(frame)?;
         self.watch.iter_mut().try_for_each(|watch| watch.see(frame, label.is_some(), &self.session))?;
+        if let Some(tally) = &mut self.tally {
+            let frozen = self.watch.as_ref().map_or(&[][..], Watch::frozen_probabilities);
+            tally.see(self.number, &self.session, frozen, self.observer);
+        }
         self.observer.frame_done();
         self.report_legs();
 
@@ -279,7 +296,8 @@ impl<'a> Drive<'a> {
         let is_other = |other: &Error| Some(other.to_string()) != failure.as_ref().map(Error::to_string);
         errors.filter(is_other).for_each(|other| log::warn!("{other}"));
 
-        let shadow_agreement = percent(self.agreement[0], self.agreement[1]).map(rounded);
+        let [same, all] = self.tally.as_ref().map_or(self.agreement, |tally| tally.agreement);
+        let shadow_agreement = percent(same, all).map(rounded);
         let guard = GuardReport { shadow_agreement, ..self.session.guard_report() };
         let report = Report {
             method: self.session.rig.method.name(),
@@ -295,6 +313,7 @@ impl<'a> Drive<'a> {
             late: self.session.late(),
             seconds: rounded(seconds),
             interrupted: self.observer.wants_stop(),
+            answers: self.tally.map(|tally| tally.answers.unwrap_or_default()),
             updates: self.session.ledger.total(),
             rollbacks: guard.rollbacks,
             guard,

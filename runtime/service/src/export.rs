@@ -56,19 +56,26 @@ pub fn export(order: &OnnxOrder, observer: &mut dyn Observer) -> Result<String, 
         ("pixel_scale", json(scale.into())),
         ("pixel_shift", json(shift.into())),
     ];
+    let classifies = network.config.classifies();
     let weights = Weights { slots: WEIGHTS, values: factory.weights(), changing: &[] };
     let onnx = acclimate_onnx::export(
         &plan,
-        &Export { weights, half: order.half, images: &images, metadata: &metadata, ..Export::default() },
+        &Export {
+            weights,
+            half: order.half,
+            images: &images[..2 - usize::from(classifies)],
+            rows: &[images[1].0][..usize::from(classifies)],
+            metadata: &metadata,
+            ..Export::default()
+        },
     )?;
     folder::put(folder_of(out), name, &onnx.bytes)?;
     let (grid, classes) = (images[1].1, network.config.classes());
+    let grid = if classifies { String::new() } else { format!("x{}x{}", grid.height, grid.width) };
     Ok(format!(
-        "Wrote {what} to {}: pixel_values 1x3x{}x{} in, logits 1x{classes}x{}x{} out.",
+        "Wrote {what} to {}: pixel_values 1x3x{}x{} in, logits 1x{classes}{grid} out.",
         out.display(),
         size.height,
-        size.width,
-        grid.height,
-        grid.width
+        size.width
     ))
 }

@@ -1,5 +1,5 @@
 //! A leg of a drive: a folder holding `images/` and, optionally, `labels/`, a stretch of the simulator's
-//! street, a video, a bag or a part of a public data set.
+//! street, a video, a bag, a part of a public data set or a folder of classes.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -15,7 +15,9 @@ use acclimate_pipelines::{
 use acclimate_tape::is_bag;
 use unicode_normalization::UnicodeNormalization;
 
-use crate::{Error, dataset::Dataset, model::Footage, recording::open_source, run::mask_name, score::IGNORED};
+use crate::{
+    Error, classify::Album, dataset::Dataset, model::Footage, recording::open_source, run::mask_name, score::IGNORED,
+};
 
 /// A frame without its leg's weather, and its label at the same size.
 pub type Labelled = (Frame, Option<Mask>);
@@ -32,6 +34,7 @@ enum Frames {
     /// With the model's class for each of the simulator's.
     Simulated(Simulator, Range<u64>, Vec<u8>),
     Stream(Stream),
+    Album(Album),
 }
 
 /// Frames that can be read only in their order.
@@ -132,7 +135,15 @@ impl Leg {
             };
             return Ok(legs.into_iter().map(leg).collect());
         }
-        let Some(simulator) = Simulator::named(given).transpose()? else { return Ok(vec![Self::open_folder(given)?]) };
+        let Some(simulator) = Simulator::named(given).transpose()? else {
+            let albums = if subfolder(given, "images")?.is_none() { Album::find(given)? } else { Vec::new() };
+            let leg = |(name, album)| Self { name, weather: Weather::default(), frames: Frames::Album(album) };
+            return Ok(if albums.is_empty() {
+                vec![Self::open_folder(given)?]
+            } else {
+                albums.into_iter().map(leg).collect()
+            });
+        };
         let leg = |(name, range)| {
             let frames = Frames::Simulated(simulator.clone(), range, (0..=u8::MAX).collect());
             Self { name: format!("sim-{name}"), weather: Weather::default(), frames }
@@ -163,12 +174,13 @@ impl Leg {
             Frames::Dataset(dataset) => dataset.leg.frames() as u64,
             Frames::Simulated(_, range, _) => range.end - range.start,
             Frames::Stream(stream) => stream.frames,
+            Frames::Album(album) => album.len(),
         }
     }
 
     pub fn rate(&self) -> Option<FrameRate> {
         match &self.frames {
-            Frames::Files(_) | Frames::Dataset(_) => None,
+            Frames::Files(_) | Frames::Dataset(_) | Frames::Album(_) => None,
             Frames::Simulated(simulator, ..) => Some(simulator.rate()),
             Frames::Stream(stream) => stream.rate,
         }
@@ -180,9 +192,17 @@ impl Leg {
     }
 
     pub fn is_labelled(&self) -> bool {
-        matches!(self.frames, Frames::Simulated(..))
+        matches!(self.frames, Frames::Simulated(..) | Frames::Album(_))
             || self.label_files().next().is_some()
             || self.dataset().is_some_and(|dataset| dataset.leg.is_labelled())
+    }
+
+    pub fn album(&self) -> Option<&Album> {
+        if let Frames::Album(album) = &self.frames { Some(album) } else { None }
+    }
+
+    pub fn album_mut(&mut self) -> Option<&mut Album> {
+        if let Frames::Album(album) = &mut self.frames { Some(album) } else { None }
     }
 
     pub fn dataset(&self) -> Option<&Dataset> {
@@ -207,7 +227,7 @@ impl Leg {
             Frames::Files(samples) => [stem(&samples[index as usize].image), ".png".as_ref()].into_iter().collect(),
             Frames::Dataset(dataset) => format!("{}.png", dataset.leg.stem(index as usize)).into(),
             Frames::Simulated(_, range, _) => mask_name(range.start + index).into(),
-            Frames::Stream(_) => mask_name(index).into(),
+            Frames::Stream(_) | Frames::Album(_) => mask_name(index).into(),
         }
     }
 
@@ -234,6 +254,7 @@ impl Leg {
                 let label = label.as_deref().map(|path| fitted(read_label(path)?, &frame, path)).transpose()?;
                 Ok((frame, label))
             }
+            Frames::Album(album) => Ok((read_image(album.get(index).0)?, None)),
             Frames::Dataset(dataset) => dataset.read(index as usize),
             Frames::Simulated(simulator, range, classes) => {
                 let (frame, mut label) = simulator.render(range.start + index);

@@ -4,6 +4,7 @@ mod bench;
 mod calibrate;
 mod census;
 mod chronicle;
+mod classify;
 mod compile;
 mod config;
 mod dataset;
@@ -53,6 +54,7 @@ pub use acclimate_store::{Condition, Survey};
 pub use bench::{Timing, bench};
 pub use calibrate::calibrate;
 pub use chronicle::{Chronicle, Sight};
+pub use classify::{Answers, ErrorRates};
 pub use compile::compile;
 pub use config::Layers;
 pub use doctor::{Check, Health, doctor};
@@ -88,6 +90,9 @@ pub trait Observer {
     fn run_done(&mut self, _report: &Report, _paths: &Paths) {}
 
     fn frame_done(&mut self) {}
+
+    /// A classifier's best classes with their probabilities, and whether the first is another than the frame's before.
+    fn classified(&mut self, _frame: u64, _best: &[(&str, f32)], _is_new: bool) {}
 
     fn leg_done(&mut self, _leg: &LegReport) {}
 

@@ -58,6 +58,8 @@ pub struct Paths {
     pub chronicle: bool,
     /// Whether the frozen model runs too, to be scored and shown beside the method.
     pub compare: bool,
+    /// How many of a classifier's best classes are listed for each frame.
+    pub top: Option<NonZeroUsize>,
     /// The live view's port, which may be left open.
     pub view: Option<Option<u16>>,
 }

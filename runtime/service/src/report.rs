@@ -6,7 +6,7 @@ use acclimate_adapt::Unfit;
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
-use crate::{Chronicle, Fallback, Rate};
+use crate::{Answers, Chronicle, ErrorRates, Fallback, Rate};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
@@ -39,6 +39,8 @@ pub struct Report {
     pub frozen_miou: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shadow_miou: Option<f64>,
+    #[serde(flatten)]
+    pub errors: ErrorRates,
     pub legs: Vec<LegReport>,
     pub updates: Updates,
     pub rollbacks: u64,
@@ -54,6 +56,9 @@ pub struct Report {
     pub faults: Vec<FaultReport>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub expectations: Vec<Judged>,
+    /// A classifier's.
+    #[serde(flatten)]
+    pub answers: Option<Answers>,
     /// If a page was asked for.
     #[serde(skip)]
     pub chronicle: Option<Chronicle>,
@@ -75,14 +80,15 @@ impl Report {
             pixel_accuracy: mean(|leg| leg.pixel_accuracy),
             frozen_miou: mean(|leg| leg.frozen_miou),
             shadow_miou: mean(|leg| leg.shadow_miou),
+            errors: ErrorRates::mean(&legs.iter().map(|leg| leg.errors).collect::<Vec<_>>()),
             legs,
             ..self
         }
     }
 
-    /// In points of mIoU over the frozen model.
+    /// In points of mIoU over the frozen model, or of error below it.
     pub fn gain(&self) -> Option<f64> {
-        Some(crate::score::rounded(self.miou? - self.frozen_miou?))
+        self.errors.gain().or_else(|| Some(crate::score::rounded(self.miou? - self.frozen_miou?)))
     }
 
     pub fn failures(&self) -> impl Iterator<Item = &Judged> {
@@ -172,6 +178,8 @@ pub struct LegReport {
     pub frozen_miou: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shadow_miou: Option<f64>,
+    #[serde(flatten)]
+    pub errors: ErrorRates,
     pub updates: Updates,
 }
 

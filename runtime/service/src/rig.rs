@@ -112,6 +112,9 @@ impl<'a> Order<'a> {
         let factory = self.model.factory(self.options.method.extras(settings), calibrated, self.options.seed)?;
         let size = self.model.size(&factory, self.options.size)?;
         factory.check(size, settings)?;
+        if self.options.method == Method::Bn && factory.network().batch_norms().is_empty() {
+            return Err(Error::BadInput("--method bn needs batch norm, and this model has none".into()));
+        }
         Ok((factory, size))
     }
 

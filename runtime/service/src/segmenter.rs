@@ -81,12 +81,28 @@ impl Segmenter {
 
     /// Returns the frame's mask, at the frame's size, and what made it. The size may change from frame to frame.
     pub fn segment(&mut self, frame: &Frame) -> Result<(&Mask, MaskInfo), Error> {
+        if self.session.job().classifies() {
+            return Err(Error::BadInput("this model is a classifier, and makes no masks".into()));
+        }
+        let info = self.take(frame)?;
+        Ok((self.session.mask(), info))
+    }
+
+    /// For a classifier: the probability of each of the [`classes`](Self::classes), and what made them.
+    pub fn classify(&mut self, frame: &Frame) -> Result<(&[f32], MaskInfo), Error> {
+        if !self.session.job().classifies() {
+            return Err(Error::BadInput("this model makes masks, and is no classifier".into()));
+        }
+        let info = self.take(frame)?;
+        Ok((self.session.probabilities(), info))
+    }
+
+    fn take(&mut self, frame: &Frame) -> Result<MaskInfo, Error> {
         let (number, captured) = (self.session.frames(), SystemTime::now());
         self.session.arrived(Instant::now(), number);
         self.session.serve(frame, &mut Logged)?;
         let info = self.session.info("", number, captured);
-        self.session.learn(frame)?;
-        Ok((self.session.mask(), info))
+        self.session.learn(frame).map(|()| info)
     }
 
     /// Holds adapting back, or lets it go on, from the next frame.

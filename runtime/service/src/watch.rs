@@ -98,6 +98,11 @@ impl Watch {
         Ok(())
     }
 
+    /// A classifier's for the last frame. Empty unless it is compared.
+    pub fn frozen_probabilities(&self) -> &[f32] {
+        if self.is_fresh { self.frozen.probabilities() } else { &[] }
+    }
+
     /// Of the last frame, if it is compared.
     pub fn frozen_mask(&self) -> Option<&Mask> {
         self.is_fresh.then_some(&self.mask)

@@ -70,6 +70,16 @@ pub struct Outlets {
 
 impl Outlets {
     pub fn open(plan: &Plan, session: &Session, ros: Option<&acclimate_ros::Node>) -> Result<Self, Error> {
+        if session.job().classifies() {
+            let routes = &plan.routes;
+            crate::classify::refuse_masks([
+                ("shm", routes.shm),
+                ("ros", routes.ros.is_some()),
+                ("tcp", routes.tcp.is_some()),
+                ("masks", routes.masks.is_some()),
+                ("overlay", routes.overlay.is_some()),
+            ])?;
+        }
         let classes = &session.class_names();
         let hello = tcp::Hello {
             protocol: tcp::PROTOCOL,

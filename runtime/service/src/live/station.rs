@@ -101,6 +101,12 @@ impl Observer for &Station {
         let _ = self.tell.send(News::Note(text));
     }
 
+    fn classified(&mut self, frame: u64, best: &[(&str, f32)], is_new: bool) {
+        if is_new {
+            self.note(&format!("frame {frame}: {} ({:.3})", best[0].0, best[0].1));
+        }
+    }
+
     fn started(&mut self, description: &str, _: Option<u64>) {
         self.note(&format!("Running {description}"));
     }

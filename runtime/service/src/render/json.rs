@@ -19,6 +19,8 @@ struct Row<'a> {
     /// `None` with no expectations.
     passed: Option<bool>,
     miou: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<f64>,
     gain: Option<f64>,
     frames: u64,
     dropped: u64,
@@ -30,7 +32,17 @@ impl<'a> Row<'a> {
     fn of(run: &'a Report) -> Self {
         let &Report { miou, frames, dropped, latency_ms, rollbacks, .. } = run;
         let passed = (!run.expectations.is_empty()).then(|| run.failures().next().is_none());
-        Self { name: run.name(), passed, miou, gain: run.gain(), frames, dropped, latency_ms, rollbacks }
+        Self {
+            name: run.name(),
+            passed,
+            miou,
+            error: run.errors.error,
+            gain: run.gain(),
+            frames,
+            dropped,
+            latency_ms,
+            rollbacks,
+        }
     }
 }
 

@@ -49,7 +49,12 @@ fn cases(run: &Report) -> Vec<Case<'_>> {
 }
 
 fn of_leg(leg: &LegReport) -> Case<'_> {
-    let figures = [("frames", Some(leg.frames as f64)), ("miou", leg.miou), ("frozen_miou", leg.frozen_miou)];
+    let figures = [
+        ("frames", Some(leg.frames as f64)),
+        ("miou", leg.miou),
+        ("frozen_miou", leg.frozen_miou),
+        ("error", leg.errors.error),
+    ];
     Case { name: format!("round {}: {}", leg.round, leg.leg), failure: None, output: lines(known(figures)) }
 }
 
@@ -64,7 +69,12 @@ fn of_expectation(judged: &Judged) -> Case<'_> {
 fn figures(run: &Report) -> impl Iterator<Item = (&'static str, String)> {
     let texts = [("method", run.method), ("engine", &run.engine), ("size", &run.size), ("pace", run.pace)];
     let counts = [("frames", run.frames), ("dropped", run.dropped), ("rollbacks", run.rollbacks)];
-    let scores = [("miou", run.miou), ("frozen_miou", run.frozen_miou), ("latency_ms.p99", Some(run.latency_ms.p99))];
+    let scores = [
+        ("miou", run.miou),
+        ("frozen_miou", run.frozen_miou),
+        ("error", run.errors.error),
+        ("latency_ms.p99", Some(run.latency_ms.p99)),
+    ];
     let troubles =
         [("interrupted", run.interrupted.then(|| "true".into())), ("guard.latched", run.guard.latched.clone())];
     let texts = texts.map(|(key, text)| (key, text.to_string())).into_iter();

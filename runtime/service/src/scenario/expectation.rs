@@ -25,6 +25,8 @@ const MOST_BASELINE_BYTES: u64 = 256 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Measure {
     Miou,
+    /// A classifier's.
+    Error,
     Gain,
     P99,
     RecoveryFrames,
@@ -46,8 +48,9 @@ pub enum Counted {
 pub type Counts = [u64; 6];
 
 /// What follows `min_` or `max_`, and what people are told.
-const MEASURES: [(Measure, &str, &str); 11] = [
+const MEASURES: [(Measure, &str, &str); 12] = [
     (Measure::Miou, "miou", "mIoU"),
+    (Measure::Error, "error", "error rate"),
     (Measure::Gain, "gain", "gain over frozen"),
     (Measure::P99, "p99_ms", "p99 latency in ms"),
     (Measure::RecoveryFrames, "recovery_frames", "recovery in frames"),
@@ -116,7 +119,7 @@ impl Measure {
     }
 
     pub fn is_accuracy(self) -> bool {
-        matches!(self, Self::Miou | Self::Gain)
+        matches!(self, Self::Miou | Self::Error | Self::Gain)
     }
 
     pub fn is_recovery(self) -> bool {
@@ -158,6 +161,7 @@ impl Expectation {
         let runs: Vec<&str> = runs.chain(Method::ALL.map(Method::name)).collect();
         let mistakes = [
             (class.is_some() && !measures().all(Measure::is_accuracy), "only accuracy has a class"),
+            (class.is_some() && measures().any(|measure| measure == Measure::Error), "an error rate has no class"),
             (fault.is_some() && !measures().all(Measure::is_recovery), "only recovery has a fault"),
             (
                 measures().any(Measure::is_recovery)

@@ -11,7 +11,7 @@ use super::{
     recovery::Recovery,
 };
 use crate::{
-    Error, LegReport,
+    Error, ErrorRates, LegReport,
     report::{Judged, Latency},
     score::{Confusion, mean, rounded},
 };
@@ -42,6 +42,7 @@ pub struct Reading<'a> {
     pub number: u64,
     /// Of the mask and of the frozen model's, if there is a label.
     pub confusions: [Option<&'a Confusion>; 2],
+    pub errors: ErrorRates,
     pub latency: Option<Duration>,
     /// Of this frame alone.
     pub counts: Counts,
@@ -87,6 +88,15 @@ impl<'a> Gauge<'a> {
         if is_gain { own.or(frozen).map(|_| rounded(own.unwrap_or(0.0) - frozen.unwrap_or(0.0))) } else { own }
     }
 
+    /// The measure, for a classifier.
+    fn of_errors(&self, errors: ErrorRates) -> Option<f64> {
+        match self.expectation.measure {
+            Measure::Error => errors.error,
+            Measure::Gain if self.class.is_none() => errors.gain(),
+            _ => None,
+        }
+    }
+
     pub fn see(&mut self, reading: &Reading<'_>) {
         self.last = Some(reading.number);
         let value = match self.expectation.measure {
@@ -104,8 +114,9 @@ impl<'a> Gauge<'a> {
                 let is_over = matches!(self.expectation.bound, Bound::Most(most) if self.count as f64 > most);
                 (is_over && self.worst.is_none()).then_some(self.count as f64)
             }
-            Measure::RecoveryFrames | Measure::RecoveryMs => None,
+            Measure::Error | Measure::RecoveryFrames | Measure::RecoveryMs => None,
         };
+        let value = value.or(self.of_errors(reading.errors));
         if let Some(value) = value.filter(|&value| self.worst.is_none_or(|(worst, _)| self.is_worse(value, worst))) {
             self.worst = Some((value, reading.number));
         }
@@ -118,6 +129,7 @@ impl<'a> Gauge<'a> {
         let of_class =
             |(class, _)| [&leg.class_iou, &leg.frozen_class_iou].map(|scores| *scores.get::<usize>(class)?);
         let value = self.accuracy(self.class.map_or([leg.miou, leg.frozen_miou], of_class));
+        let value = value.or(self.of_errors(leg.errors));
         let scored = |(value, worst)| Scored { round: leg.round, name: leg.leg.clone(), value, worst };
         self.legs.extend(value.zip(self.worst.take()).map(scored));
     }
@@ -177,10 +189,10 @@ impl<'a> Gauge<'a> {
         let frame = self.worst.map(|(_, frame)| frame).or(self.last);
         let finding = match measure {
             // A leg must hold in each round. The whole is the mean of its legs.
-            Measure::Miou | Measure::Gain if part.is_some() => {
+            Measure::Miou | Measure::Error | Measure::Gain if part.is_some() => {
                 self.worst_of(self.legs.iter(), |leg| leg.value).map(|leg| leg.finding(leg.value))
             }
-            Measure::Miou | Measure::Gain => {
+            Measure::Miou | Measure::Error | Measure::Gain => {
                 let value = mean(&self.legs.iter().map(|leg| leg.value).collect::<Vec<_>>());
                 self.worst_of(self.legs.iter(), |leg| leg.worst.0).zip(value).map(|(leg, value)| leg.finding(value))
             }

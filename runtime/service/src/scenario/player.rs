@@ -42,7 +42,9 @@ pub fn play(
     let paths = &Paths { state, ..paths.clone() };
     let mut drive = Drive::start(options, paths, scenario.route()?, observer)?;
     let (classes, learns) = (drive.session.class_names(), drive.session.job().settings.is_some());
-    let checked = scenario.check_labels(&classes, || drive.wants_frame());
+    let legs = scenario.parts.iter_mut().map(|part| &mut part.leg);
+    let checked = crate::classify::suit(legs, &classes, drive.tally.is_some())
+        .and_then(|()| scenario.check_labels(&classes, || drive.wants_frame()));
     let scenario = &*scenario;
     let (is_compared, name) = (name.is_some(), name.unwrap_or(options.method.name()));
     let scorer = match checked.and_then(|()| Scorer::new(scenario, name, &classes, learns)) {
@@ -160,13 +162,15 @@ impl Player<'_> {
             self.overtaken = self.overtaken.saturating_sub(1);
         }
 
+        let graded =
+            drive.tally.as_mut().zip(part.leg.album()).map(|(tally, album)| tally.grade(album.get(shot.index)));
         let (session, guard) = (&drive.session, drive.session.guard_counts());
         let (last, updates, mut totals) = (&session.last, session.ledger.total(), Counts::default());
         totals[Counted::Updates as usize] = updates.full + updates.adapter;
         totals[Counted::LostUpdates as usize] = self.lost_updates;
         totals[Counted::Rollbacks as usize] = guard.map_or(0, |guard| guard.rollbacks);
         totals[Counted::Restarts as usize] = guard.map_or(0, |guard| guard.restarts);
-        let mut answer = Answer { frozen: drive.frozen_mask(), totals, ..Answer::default() };
+        let mut answer = Answer { frozen: drive.frozen_mask(), totals, graded, ..Answer::default() };
         if is_served {
             (answer.mask, answer.shadow) = (Some(session.mask()), session.shadow_mask());
             (answer.latency, answer.done) = (Some(last.latency), done);

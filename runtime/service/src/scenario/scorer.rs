@@ -12,7 +12,11 @@ use super::{
     recovery::Recovery,
     shots::Shot,
 };
-use crate::{Error, LegReport, Report, report::Judged, score::Confusion};
+use crate::{
+    Error, ErrorRates, LegReport, Report,
+    report::Judged,
+    score::{Confusion, IGNORED},
+};
 
 /// What the service made of a shot.
 #[derive(Default)]
@@ -21,6 +25,8 @@ pub struct Answer<'a> {
     pub mask: Option<&'a Mask>,
     pub frozen: Option<&'a Mask>,
     pub shadow: Option<&'a Mask>,
+    /// A classifier's, on this frame alone.
+    pub graded: Option<ErrorRates>,
     pub latency: Option<Duration>,
     /// When the mask was out, if that was not just now.
     pub done: Option<Instant>,
@@ -53,6 +59,7 @@ struct OpenLeg {
     first_frame: u64,
     frames: u64,
     confusions: [Confusion; 3],
+    graded: Vec<ErrorRates>,
 }
 
 impl<'a> Scorer<'a> {
@@ -95,19 +102,28 @@ impl<'a> Scorer<'a> {
         let [served, frozen, shadow] =
             [0, 1, 2].map(|at| Some(self.confusion(shot.label.as_ref()?, at)?.of(has_class)));
         self.scores = [&served, &frozen].map(|confusion| confusion.as_ref()?.miou());
-        let reading =
-            Reading { number, confusions: [served.as_ref(), frozen.as_ref()], latency: answer.latency, counts };
+        let reading = Reading {
+            number,
+            confusions: [served.as_ref(), frozen.as_ref()],
+            errors: answer.graded.unwrap_or_default(),
+            latency: answer.latency,
+            counts,
+        };
         self.gauges.iter_mut().filter(|gauge| gauge.covers(round, part)).for_each(|gauge| gauge.see(&reading));
 
-        let confusions = || [(); 3].map(|()| Confusion::new(self.classes));
+        // A classifier has no pixels to count.
+        let classes = if self.classes > usize::from(IGNORED) || answer.graded.is_some() { 0 } else { self.classes };
+        let confusions = || [(); 3].map(|()| Confusion::new(classes));
         let leg = self.leg.get_or_insert_with(|| OpenLeg {
             round,
             part,
             first_frame: number,
             frames: 0,
             confusions: confusions(),
+            graded: Vec::new(),
         });
         leg.frames += 1;
+        leg.graded.extend(answer.graded);
         for (total, own) in leg.confusions.iter_mut().zip([served, frozen, shadow]) {
             own.iter().for_each(|own| total.merge(own));
         }
@@ -133,7 +149,8 @@ impl<'a> Scorer<'a> {
 
     /// Ends a leg that was cut short, if there is one.
     pub fn end_leg(&mut self) -> Option<LegReport> {
-        let OpenLeg { round, part, first_frame, frames, confusions: [served, frozen, shadow] } = self.leg.take()?;
+        let OpenLeg { round, part, first_frame, frames, confusions: [served, frozen, shadow], graded } =
+            self.leg.take()?;
         let leg = LegReport {
             round,
             leg: self.scenario.parts[part].leg.name.clone(),
@@ -145,6 +162,7 @@ impl<'a> Scorer<'a> {
             frozen_class_iou: frozen.class_iou(),
             frozen_miou: frozen.miou(),
             shadow_miou: shadow.miou(),
+            errors: ErrorRates::mean(&graded),
             ..LegReport::default()
         };
         self.gauges.iter_mut().filter(|gauge| gauge.covers(round, part)).for_each(|gauge| gauge.end_leg(&leg));

@@ -22,6 +22,8 @@ pub struct Shot {
     pub round: u32,
     /// The index of its leg.
     pub part: usize,
+    /// Of its frame in that leg.
+    pub index: u64,
     pub mask_name: OsString,
     pub frame: Frame,
     /// Of the scene, whatever the camera made of it.
@@ -59,7 +61,8 @@ impl Scenario {
                     still = part.is_still.then(|| (frame.clone(), label.clone()));
                     let progress = at as f32 / part.frames.saturating_sub(1).max(1) as f32;
                     weather.apply(&mut frame, options.seed, number, progress)?;
-                    let mut shot = Shot { number, round, part: index, mask_name, frame, label, is_lost: false };
+                    let (part, index) = (index, part.start + if part.is_still { 0 } else { at });
+                    let mut shot = Shot { number, round, part, index, mask_name, frame, label, is_lost: false };
                     self.damage(&mut shot, &mut before, options.seed)?;
                     if send.send(Ok(shot)).is_err() {
                         return Ok(());

@@ -162,6 +162,8 @@ impl Session {
         let shadow = if self.shadow.is_some() { " in shadow mode" } else { "" };
         let hint = " (uncalibrated; it adapts far better after `acclimate calibrate FRAMES --model DIR --out DIR`)";
         let hint = if job.lacks_calibration { hint } else { "" };
+        let lacks_icat = job.classifies() && job.settings.as_ref().is_some_and(|settings| settings.icat);
+        let hint = if lacks_icat { " (for a classifier, adapt.threshold stands in for ICAT)" } else { hint };
         let pace = match &self.clock {
             Clock::Lockstep => String::new(),
             Clock::Played(playback, _) => format!(", in real time at {}", playback.rate),
@@ -316,6 +318,22 @@ impl Session {
     pub fn logits(&self) -> Result<Option<Logits>, Error> {
         let team = &self.rig.team;
         Ok(team.plain.as_ref().filter(|_| self.last.is_plain).unwrap_or(&team.server).logits()?)
+    }
+
+    /// What a classifier served in place of a mask: a probability for each class.
+    pub fn probabilities(&self) -> &[f32] {
+        let team = &self.rig.team;
+        team.plain.as_ref().filter(|_| self.last.is_plain).unwrap_or(&team.server).probabilities()
+    }
+
+    /// In shadow mode, those that would have been served. Otherwise none.
+    pub fn shadow_probabilities(&self) -> &[f32] {
+        let is_held = |warden: &Warden| warden.latch.is_some() || warden.inhibit == Inhibit::Frozen;
+        match self.shadow {
+            None => &[],
+            Some(_) if self.warden.as_ref().is_some_and(is_held) => self.probabilities(),
+            Some(_) => self.rig.team.server.probabilities(),
+        }
     }
 
     /// In shadow mode, the mask that would have been served. [`learn`](Self::learn) makes it.

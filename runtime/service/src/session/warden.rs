@@ -74,7 +74,8 @@ impl Warden {
         let mut unfit = self.lineage.screen.look(rgb, team.server.job().size).filter(|_| self.rules.screen);
         let statistics = team.server.statistics()?;
         let is_finite = statistics.iter().all(|value| value.is_finite());
-        if unfit.is_none() && (!is_finite || commonest_share(mask, size) > self.rules.collapse) {
+        let may_collapse = !team.server.job().classifies();
+        if unfit.is_none() && (!is_finite || (may_collapse && commonest_share(mask, size) > self.rules.collapse)) {
             let mut plain = vec![0; mask.len()];
             team.serve_plain(rgb, size, &mut plain)?;
             if !is_finite || commonest_share(&plain, size) < VARIED {

@@ -18,6 +18,7 @@ use twox_hash::XxHash3_64;
 use super::augment::{Example, augment};
 use crate::{
     Error, Observer,
+    classify::{Album, suit},
     dataset::Dataset,
     leg::{Leg, match_classes, subfolder},
     score::IGNORED,
@@ -91,6 +92,7 @@ impl Data {
                 let ((frame, label), path) = (leg.read(index)?, files.next());
                 let (classes, mut seen) = (label.map(|label| label.classes).unwrap_or_default(), [false; 256]);
                 (frame.rgb, &classes).hash(&mut hasher);
+                leg.album().inspect(|album| album.folders()[album.get(index).1].hash(&mut hasher));
                 classes.iter().for_each(|&class| seen[usize::from(class)] = true);
                 let firsts = values.iter_mut().zip(seen).filter(|(first, seen)| *seen && first.is_none());
                 firsts.for_each(|(first, _)| *first = path.map(PathBuf::from));
@@ -107,14 +109,18 @@ impl Data {
     /// Those of the first leg that names any.
     fn named_classes(&self) -> Option<Vec<String>> {
         let named = |leg: &Leg| leg.dataset().map(|set| set.leg.classes()).or(leg.rate().map(|_| Simulator::classes()));
-        self.legs.iter().find_map(named)
+        let mut folders: Vec<String> =
+            self.legs.iter().flat_map(Leg::album).flat_map(Album::folders).cloned().collect();
+        folders.sort();
+        folders.dedup();
+        self.legs.iter().find_map(named).or(Some(folders).filter(|folders| !folders.is_empty()))
     }
 
     fn highest(&self) -> Option<(usize, &Path)> {
         self.values.iter().enumerate().rev().find_map(|(class, file)| Some((class, file.as_deref()?)))
     }
 
-    /// For a model that has none: the simulator's or a data set's, or as many as the labels count.
+    /// For a model that has none: the simulator's, a data set's or the folders' names, or as many as the labels count.
     pub fn own_classes(&self) -> Result<Vec<String>, Error> {
         let Some((highest, file)) = self.highest().filter(|_| self.named_classes().is_none()) else {
             return Ok(self.named_classes().unwrap_or_default());
@@ -135,7 +141,8 @@ impl Data {
         }
     }
 
-    pub fn use_classes(&mut self, names: &[String]) -> Result<(), Error> {
+    pub fn use_classes(&mut self, names: &[String], classifies: bool) -> Result<(), Error> {
+        suit(&mut self.legs, names, classifies)?;
         if let Some((class, file)) = self.highest().filter(|&(class, _)| class >= names.len()) {
             let known = format!("the model's are 0 to {}, and {IGNORED} is ignored", names.len() - 1);
             return Err(Error::bad_input(
@@ -146,10 +153,22 @@ impl Data {
         match_classes(&mut self.legs, names)
     }
 
+    pub fn has_albums(&self) -> bool {
+        self.legs.iter().all(|leg| leg.album().is_some())
+    }
+
+    /// Of a classifier's frame.
+    pub fn class(&self, (leg, index): Place) -> Option<usize> {
+        self.legs[leg].album().map(|album| album.get(index).1)
+    }
+
+    /// A classifier's frame has no pixel with a label.
     pub fn read(&self, (leg, index): Place) -> Result<(Frame, Mask), Error> {
         let (leg, (mut frame, label)) = (&self.legs[leg], self.legs[leg].read(index)?);
         leg.weather.apply(&mut frame, self.seed, index, index as f32 / leg.len().saturating_sub(1).max(1) as f32)?;
-        Ok((frame, label.expect("every leg is labelled")))
+        let blank = || Mask { width: frame.width, height: frame.height, classes: vec![IGNORED; frame.rgb.len() / 3] };
+        let label = label.unwrap_or_else(blank);
+        Ok((frame, label))
     }
 
     /// Gives `take` the example of each of `steps`, which lie in one epoch, until it says to stop. `readers` threads
@@ -158,7 +177,7 @@ impl Data {
         &self,
         steps: Range<u64>,
         (size, recipe, readers): (Size, &Recipe, usize),
-        mut take: impl FnMut(u64, Example) -> Result<bool, Error>,
+        mut take: impl FnMut(u64, Example, Option<usize>) -> Result<bool, Error>,
     ) -> Result<(), Error> {
         let (count, mut order) = (self.training.len() as u64, self.training.clone());
         let random = |stream: u64| {
@@ -185,7 +204,8 @@ impl Data {
             };
             let queues: Vec<_> = (0..readers).map(start).collect();
             for (step, queue) in steps.clone().zip(queues.iter().cycle()) {
-                if !take(step, queue.recv().map_err(|_| Error::Failed("a reader of frames has crashed".into()))??)? {
+                let example = queue.recv().map_err(|_| Error::Failed("a reader of frames has crashed".into()))??;
+                if !take(step, example, self.class(order[(step % count) as usize]))? {
                     break;
                 }
             }

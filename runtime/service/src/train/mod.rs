@@ -9,16 +9,16 @@ use std::{
     time::{Duration, Instant},
 };
 
-use acclimate_adapt::{Calibrator, Factory, Job, Recipe, Server, Trainer};
+use acclimate_adapt::{Calibrator, Factory, Job, Recipe, Server, Trainer, top};
 use acclimate_graph::Size;
-use acclimate_models::{Checkpoint, Fresh, Input, Model};
+use acclimate_models::{Checkpoint, Fresh, Model};
 use acclimate_pipelines::{Frame, Mask, Scaler};
 use data::Data;
 use progress::Progress;
 use serde::Serialize;
 
 use crate::{
-    Error, Observer, Options,
+    Error, ErrorRates, Observer, Options,
     calibrate::{self, LEAST_FRAMES},
     config::Config,
     engines::Placement,
@@ -53,6 +53,8 @@ pub struct Epoch {
     pub miou: Option<f64>,
     pub pixel_accuracy: Option<f64>,
     pub class_iou: Vec<Option<f64>>,
+    /// A classifier's, in their place.
+    pub errors: Option<ErrorRates>,
     /// From files to updated weights.
     pub ms_per_step: f64,
 }
@@ -112,17 +114,24 @@ pub fn train(course: &Course, options: &Options, observer: &mut dyn Observer) ->
     let (mut done, mut last, readers) = (first, None, options.threads().get().div_ceil(2).min(8));
     while done < steps {
         let (begun, from, mut losses) = (Instant::now(), done, Vec::new());
-        data.feed(done..steps.min((done + 1).next_multiple_of(count)), (size, recipe, readers), |step, example| {
-            losses.extend(
-                trainer.step(&example.rgb, &example.labels, lr * recipe.schedule(step, steps)).map_err(diverged)?,
-            );
-            done = step + 1;
-            observer.frame_done();
-            progress.is_due().then(|| progress.save(done, &trainer)).transpose()?;
-            Ok(!observer.wants_stop())
-        })?;
+        data.feed(
+            done..steps.min((done + 1).next_multiple_of(count)),
+            (size, recipe, readers),
+            |step, example, class| {
+                let lr = lr * recipe.schedule(step, steps);
+                let loss = match class {
+                    Some(class) => trainer.step_to_class(&example.rgb, class, lr),
+                    None => trainer.step(&example.rgb, &example.labels, lr),
+                };
+                losses.extend(loss.map_err(diverged)?);
+                done = step + 1;
+                observer.frame_done();
+                progress.is_due().then(|| progress.save(done, &trainer)).transpose()?;
+                Ok(!observer.wants_stop())
+            },
+        )?;
         let ms_per_step = rounded(1e3 * begun.elapsed().as_secs_f64() / (done - from) as f64);
-        let scores = validate(&frozen(&trainer, &trainer.model()?)?, &data, observer)?;
+        let (scores, errors) = validate(&frozen(&trainer, &trainer.model()?)?, &data, observer)?;
         if observer.wants_stop() {
             progress.save(done, &trainer)?;
             return Err(Error::Failed(format!(
@@ -138,6 +147,7 @@ pub fn train(course: &Course, options: &Options, observer: &mut dyn Observer) ->
                 miou: scores.miou(),
                 pixel_accuracy: scores.pixel_accuracy(),
                 class_iou: scores.class_iou(),
+                errors: trainer.job().classifies().then_some(errors),
                 ms_per_step,
             }),
         );
@@ -168,11 +178,11 @@ fn starting_model(
     let found = Found::or_default(options.model.as_deref(), footage(course.data.iter().map(PathBuf::as_path)), hub)?;
     let (extras, seed) = (recipe.settings().extras(), options.seed);
     let classes = || course.classes.clone().map_or_else(|| data.own_classes(), Ok);
-    let (mut model, fresh) = match &found.origin {
+    let (mut model, mut fresh) = match &found.origin {
         Origin::Random(variant) => {
             let config = acclimate_models::Config::published(*variant, 1).with_classes(classes()?);
             let config = config.map_err(|problem| Error::BadInput(format!("--classes: {problem}")))?;
-            (Model::fresh(config, Input::sized(Size::new(320, 240)), extras, seed), Fresh::Everything)
+            (Model::fresh(config.clone(), config.first_input(), extras, seed), Fresh::Everything)
         }
         Origin::Stored(checkpoint) => match checkpoint.for_training(course.classes.clone(), extras, seed)? {
             (model, fresh)
@@ -183,7 +193,15 @@ fn starting_model(
             kept => kept,
         },
     };
-    data.use_classes(&model.network.config.class_names())?;
+    let classifies = model.network.config.classifies();
+    match (data.use_classes(&model.network.config.class_names(), classifies), &found.origin) {
+        (Err(error), Origin::Stored(checkpoint)) if classifies && data.has_albums() && course.classes.is_none() => {
+            observer.note(&format!("The folders' names become the classes of a new classifier, as for {error}"));
+            (model, fresh) = checkpoint.for_training(Some(data.own_classes()?), extras, seed)?;
+            data.use_classes(&model.network.config.class_names(), classifies)?;
+        }
+        (used, _) => used?,
+    }
     if let Some(stride) = recipe.output_stride {
         model.network =
             model.network.with_output_stride(stride).map_err(|problem| Error::BadInput(format!("train.{problem}")))?;
@@ -201,16 +219,20 @@ fn frozen(trainer: &Trainer, model: &Factory) -> Result<Job, Error> {
 }
 
 /// Scores as `replay` does: at each frame's own size.
-fn validate(job: &Job, data: &Data, observer: &dyn Observer) -> Result<Confusion, Error> {
+fn validate(job: &Job, data: &Data, observer: &dyn Observer) -> Result<(Confusion, ErrorRates), Error> {
     let (mut server, mut scaler, mut mask) = (Server::new(job)?, Scaler::default(), Mask::default());
-    let mut confusion = Confusion::new(job.network.config.classes());
+    let mut confusion = Confusion::new(if job.classifies() { 0 } else { job.network.config.classes() });
+    let mut graded = Vec::new();
     for &place in data.validation.iter().take_while(|_| !observer.wants_stop()) {
         let (frame, label) = data.read(place)?;
         let rgb = scaler.scale(&frame, job.size.width as u32, job.size.height as u32)?;
         server.serve(None, rgb, size_of_frame(&frame), fit(&mut mask, &frame))?;
-        confusion.add(&label, &mask);
+        match data.class(place) {
+            Some(class) => graded.push(ErrorRates::of(class, [&top(server.probabilities(), 5), &[], &[]])),
+            None => confusion.add(&label, &mask),
+        }
     }
-    Ok(confusion)
+    Ok((confusion, ErrorRates::mean(&graded)))
 }
 
 /// Returns whether there were frames enough for a calibration.

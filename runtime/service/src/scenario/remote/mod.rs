@@ -121,6 +121,7 @@ pub fn play(
     if let Some(asked) = options.asked.methods.first().filter(|asked| asked.name() != hello.method) {
         return Err(Error::BadInput(format!("--method is {asked}, but the box runs {}", hello.method)));
     }
+    crate::classify::suit(scenario.parts.iter_mut().map(|part| &mut part.leg), &hello.classes, false)?;
     scenario.check_labels(&hello.classes, || !observer.wants_stop())?;
     let scenario = &*scenario;
     let frozen = compares.then(|| Frozen::new(&hello, options, &route, observer)).transpose()?;
