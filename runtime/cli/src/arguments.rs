@@ -48,6 +48,12 @@ pub enum Command {
         /// Stream the frames to the service on this machine, and score the masks that it sends back
         #[arg(long = "box", value_name = "HOST")]
         remote: Option<String>,
+        /// Play once for each value of a setting, as in adapt.tau0=0.8,0.9,0.99; if repeated, for each combination
+        #[arg(long, value_name = "KEY=VALUES")]
+        sweep: Vec<String>,
+        /// The folder of a scenario's data and models [default: the scenario's own]
+        #[arg(long, value_name = "DIR")]
+        data: Option<PathBuf>,
         #[command(flatten)]
         job: TrainedJob,
     },

@@ -25,6 +25,8 @@ pub struct Console {
     pub lists_classes: bool,
     /// Whether the model has turned out to be a classifier.
     classifies: bool,
+    /// A scenario's, which wait for the end.
+    pub tables: Vec<String>,
 }
 
 impl Console {
@@ -38,7 +40,16 @@ impl Console {
             let handled = signal_hook::flag::register(signal, stop.clone());
             handled.map_err(|error| Error::Failed(format!("cannot handle signal {signal}: {error}")))?;
         }
-        Ok(Self { bar, stop, is_journal, in_table: false, compares: false, lists_classes: false, classifies: false })
+        Ok(Self {
+            bar,
+            stop,
+            is_journal,
+            in_table: false,
+            compares: false,
+            lists_classes: false,
+            classifies: false,
+            tables: Vec::new(),
+        })
     }
 
     /// A reader that has gone, as `head` does, is no reason to lose what was learnt.
@@ -141,6 +152,10 @@ impl Observer for Console {
 
     fn run_done(&mut self, report: &Report, paths: &Paths) {
         summary::of_drive(self, report, paths);
+    }
+
+    fn table_done(&mut self, table: &str) {
+        self.tables.push(table.into());
     }
 
     fn frame_done(&mut self) {

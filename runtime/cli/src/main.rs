@@ -10,8 +10,8 @@ mod summary;
 use std::io::{self, Write};
 
 use acclimate_service::{
-    Error, Health, Paths, bench, calibrate, compile, doctor, export, hide_passwords, is_live, learner, replay, run,
-    tensorrt, train,
+    Error, Health, Paths, Sweep, bench, calibrate, compile, doctor, export, hide_passwords, is_live, learner, replay,
+    run, tensorrt, train,
 };
 use arguments::Command;
 use clap::{CommandFactory, Parser};
@@ -60,9 +60,10 @@ fn dispatch(command: Command, console: &mut Console) -> Result<(), Error> {
             let reports = run(source.as_deref(), &options, &paths, console)?;
             summary::of_runs(console, &reports, &paths)?;
         }
-        Command::Replay { legs, rounds, remote, mut job } => {
+        Command::Replay { legs, rounds, remote, sweep, data, mut job } => {
             remote.iter().for_each(|host| job.play_to(host));
-            let (options, paths) = job.split(remote.is_some())?;
+            let (mut options, paths) = job.split(remote.is_some())?;
+            (options.asked.sweep, options.asked.data) = (Sweep::of_arguments(&sweep)?, data);
             let reports = replay(&legs, rounds, &options, &paths, console)?;
             summary::of_runs(console, &reports, &paths)?;
         }

@@ -101,6 +101,7 @@ pub fn of_runs(console: &Console, reports: &[Report], paths: &Paths) -> Result<(
             row(report.name(), [cell(report.miou.or(report.errors.error)), cell(report.gain()), p99, dropped, updates]);
         }
     }
+    console.tables.iter().for_each(|table| console.print(&format!("\n{table}")));
     let written = paths.masks.iter().chain(&paths.overlay).chain(&paths.record).chain(&paths.reports);
     let written: Vec<String> = written.map(|path| hide_passwords(&path.to_string_lossy())).collect();
     if !written.is_empty() {

@@ -1,6 +1,7 @@
 //! Scenarios, as a validation engineer runs them. Each fault and each expectation passes once, and fails once.
 
 mod common;
+mod papers;
 
 use std::{fs, path::Path};
 
@@ -235,7 +236,7 @@ fn accuracy_is_judged_by_leg_and_by_class_and_names_the_worst_frame() {
     let judged = report["expectations"].as_array().unwrap();
     for (pair, (key, value, frame)) in judged.chunks(2).zip(cases) {
         assert!(
-            pair[0]["passed"] == true && pair[1]["passed"] == false && pair[1]["found"] == value.to_string(),
+            pair[0]["passed"] == true && pair[1]["passed"] == false && pair[1]["found"] == json!(value.to_string()),
             "{key}: {pair:#?}"
         );
         assert!(frame.is_none_or(|frame| pair[1]["frame"] == frame) && pair[1]["frame"].is_u64(), "{key}: {pair:#?}");

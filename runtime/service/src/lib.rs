@@ -68,6 +68,7 @@ pub use replay::replay;
 pub use report::{FaultReport, GuardReport, Judged, LegReport, Report, Updates};
 pub use rig::Fallback;
 pub use run::{is_live, run};
+pub use scenario::{Figure, Sweep};
 pub use segmenter::{Segmenter, Setup};
 pub use session::Inhibit;
 pub use state::{RolledBack, export_state, list_state, reset_state, roll_back_state};
@@ -88,6 +89,9 @@ pub trait Observer {
     fn next_run(&mut self, _name: Option<&str>, _compares: bool) {}
 
     fn run_done(&mut self, _report: &Report, _paths: &Paths) {}
+
+    /// A scenario's table, as lines of text.
+    fn table_done(&mut self, _table: &str) {}
 
     fn frame_done(&mut self) {}
 

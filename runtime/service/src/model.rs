@@ -116,13 +116,17 @@ impl Found {
             Origin::Random(variant)
         } else if text.eq_ignore_ascii_case(BUNDLED) {
             Origin::Stored(Checkpoint::embedded("the bundled model", BUNDLED_FILES))
-        } else if acclimate_hub::is_name(text) && !given.parent().is_some_and(Path::exists) {
+        } else if Self::is_on_hub(given) {
             return Self::on_hub(text, hub);
         } else {
             let origin = Origin::Stored(Checkpoint::open(given)?);
             return Ok(Self { name: std::path::absolute(given).unwrap_or(given.into()), origin });
         };
         Ok(Self { name: given.into(), origin })
+    }
+
+    pub fn is_on_hub(given: &Path) -> bool {
+        given.to_str().is_some_and(acclimate_hub::is_name) && !given.parent().is_some_and(Path::exists)
     }
 
     fn on_hub(name: &str, mut hub: Hub<'_>) -> Result<Self, Error> {

@@ -8,7 +8,7 @@ use std::{
 use acclimate_adapt::Method;
 use acclimate_graph::Size;
 
-use crate::{EngineChoice, Error, Layers, Pace, Weather, config::layers::Layer, render::Format, site::Site};
+use crate::{EngineChoice, Error, Layers, Pace, Sweep, Weather, config::layers::Layer, render::Format, site::Site};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -42,6 +42,9 @@ pub struct Asked {
     pub methods: Vec<Method>,
     pub pace: bool,
     pub seed: bool,
+    pub sweep: Sweep,
+    /// Where a scenario's paths start, in place of its own folder.
+    pub data: Option<PathBuf>,
 }
 
 /// Where a job keeps its state, and what it shows of its results.

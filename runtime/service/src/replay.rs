@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::{
     Error, Observer, Options, Paths, Report,
     recording::Reenactment,
-    scenario::{Scenario, is_scenario},
+    scenario::{Scenario, Study, is_scenario},
 };
 
 /// Returns a report for each run, whether it met its expectations or not. `rounds` goes over a scenario's.
@@ -20,7 +20,10 @@ pub fn replay(
         if given.len() > 1 {
             return Err(Error::bad_input(file, "a scenario is played alone; name its legs in it"));
         }
-        return Scenario::read(file, rounds)?.play(options, paths, observer);
+        return Study::read(file, rounds, options, observer)?.play(options, paths, observer);
+    }
+    if options.asked.data.is_some() {
+        return Err(Error::BadInput("--data is for a scenario; give other legs by their own paths".into()));
     }
     let options = &mut options.clone();
     if let [path] = given

@@ -6,7 +6,7 @@ use acclimate_adapt::Unfit;
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
-use crate::{Answers, Chronicle, ErrorRates, Fallback, Rate};
+use crate::{Answers, Chronicle, ErrorRates, Fallback, Rate, scenario::Figure};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
@@ -59,6 +59,9 @@ pub struct Report {
     /// A classifier's.
     #[serde(flatten)]
     pub answers: Option<Answers>,
+    /// Its row of a scenario's table.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub table: Vec<Figure>,
     /// If a page was asked for.
     #[serde(skip)]
     pub chronicle: Option<Chronicle>,
@@ -171,6 +174,7 @@ pub struct LegReport {
     pub frames: u64,
     pub miou: Option<f64>,
     pub pixel_accuracy: Option<f64>,
+    pub class_accuracy: Option<f64>,
     pub class_iou: Vec<Option<f64>>,
     #[serde(skip_serializing_if = "is_unscored")]
     pub frozen_class_iou: Vec<Option<f64>>,

@@ -101,6 +101,11 @@ impl Confusion {
         mean(&scores)
     }
 
+    /// The mean, over the classes that are labelled, of the share of their pixels that is right.
+    pub fn class_accuracy(&self) -> Option<f64> {
+        mean(&self.0.iter().filter_map(|class| percent(class.right, class.labelled)).collect::<Vec<_>>())
+    }
+
     pub fn pixel_accuracy(&self) -> Option<f64> {
         let sum = |count: fn(&Pixels) -> u64| self.0.iter().map(count).sum();
         percent(sum(|class| class.right), sum(|class| class.labelled)).map(rounded)
@@ -144,5 +149,6 @@ mod tests {
         confusion.add(&row(&[0, 0, 0, 1, 255, 255]), &row(&[0, 0, 1, 2, 3, 0]));
         assert_eq!(confusion.class_iou(), [Some(66.67), Some(0.0), Some(0.0), None]);
         assert_eq!((confusion.miou(), confusion.pixel_accuracy()), (Some(22.22), Some(50.0)));
+        assert_eq!(confusion.class_accuracy(), Some(33.33));
     }
 }

@@ -46,6 +46,21 @@ impl Layer {
         Self { table, name: self.name.clone(), folder: self.folder.clone() }
     }
 
+    /// The same, for a part of the file that errors are to `name`.
+    pub fn part(&self, name: &str, table: Table) -> Self {
+        Self { name: format!("{}: {name}", self.name), ..self.with(table) }
+    }
+
+    /// `KEY=VALUE`, as it came after `option`.
+    pub fn of_pair(option: &str, pair: &str) -> Result<Self, Error> {
+        let shown = pair
+            .split_once('=')
+            .map_or(hide_passwords(pair), |(key, value)| format!("{key}={}", hide_passwords(value)));
+        let layer = Self { name: format!("{option} {shown}"), table: Table::new(), folder: PathBuf::new() };
+        let table = parse_pair(pair).and_then(lowered).map_err(|problem| layer.refuse(problem))?;
+        Ok(Self { table, ..layer })
+    }
+
     pub fn refuse(&self, problem: String) -> Error {
         Error::BadInput(format!("{}: {problem}", self.name))
     }
@@ -60,13 +75,11 @@ impl Layers {
 
     /// Adds `KEY=VALUE`.
     pub fn set(&mut self, pair: &str) -> Result<(), Error> {
-        let shown = pair
-            .split_once('=')
-            .map_or(hide_passwords(pair), |(key, value)| format!("{key}={}", hide_passwords(value)));
-        let layer = Layer { name: format!("--set {shown}"), table: Table::new(), folder: PathBuf::new() };
-        let table = parse_pair(pair).and_then(lowered).map_err(|problem| layer.refuse(problem))?;
-        self.layers.push(Layer { table, ..layer });
-        Ok(())
+        Layer::of_pair("--set", pair).map(|layer| self.push(layer))
+    }
+
+    pub fn push(&mut self, layer: Layer) {
+        self.layers.push(layer);
     }
 
     /// These, over `lower`.

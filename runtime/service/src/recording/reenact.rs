@@ -79,8 +79,13 @@ impl Reenactment {
         }
         let header: Header = parse(&path, &header)?;
         let name = given.file_stem().map_or("recording".into(), |stem| stem.to_string_lossy().into());
-        let own =
-            if rounds > 1 { Err("--rounds is given") } else { as_recorded(&path, &header, options, paths, observer)? };
+        let own = if rounds > 1 {
+            Err("--rounds is given")
+        } else if !options.asked.sweep.is_empty() {
+            Err("--sweep is given")
+        } else {
+            as_recorded(&path, &header, options, paths, observer)?
+        };
         match own {
             Ok(options) => Ok(Some(Self { path, name, header, reader, options })),
             Err(difference) => {

@@ -9,7 +9,13 @@ use acclimate_pipelines::{Simulator, Weather, has_extension};
 use serde::{Deserialize, de::DeserializeOwned};
 use toml::{Table, Value};
 
-use super::{Part, Run, Scenario, expectation::Expectation, fault::Fault};
+use super::{
+    Part, Run, Scenario, Sweep,
+    expectation::Expectation,
+    fault::Fault,
+    needs::Needs,
+    table::{Figure, Layout},
+};
 use crate::{
     Error, Method, Pace, Rate,
     config::{
@@ -22,7 +28,7 @@ use crate::{
 
 /// Of each kind.
 const MOST_TABLES: usize = 1000;
-const LISTS: [&str; 4] = ["leg", "run", "fault", "expect"];
+const OTHERS: [&str; 9] = ["leg", "run", "fault", "expect", "sweep", "columns", "published", "obtain", "drive"];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -66,32 +72,51 @@ pub fn strictly<T: DeserializeOwned>(table: &Table, others: &[&str]) -> Result<T
 }
 
 impl Scenario {
-    /// `rounds` goes over the file's.
-    pub fn read(path: &Path, rounds: Option<u32>) -> Result<Self, Error> {
-        let file = Layer::read(path)?;
-        let top: Top = strictly(&file.table, &[&LISTS[..], &config::keys()].concat()).map_err(|e| file.refuse(e))?;
-        let legs = each(&file, "leg", |table| parts_of(table, &file.folder))?;
-        let (given, parts): (Vec<PathBuf>, Vec<Vec<Part>>) = legs.into_iter().unzip();
-        let mut parts: Vec<Part> = parts.into_iter().flatten().collect();
-        if parts.is_empty() {
+    /// Of `file`, which was read from `path`. `rounds` goes over the file's. If a leg cannot be opened, `needs` is told,
+    /// and the scenario is then fit for finding other mistakes and for no more.
+    pub(super) fn read(path: &Path, file: &Layer, rounds: Option<u32>, needs: &mut Needs) -> Result<Self, Error> {
+        let top: Top = strictly(&file.table, &[&OTHERS[..], &config::keys()].concat()).map_err(|e| file.refuse(e))?;
+        let tables: Vec<LegTable> = each(file, "leg", |table| strictly(table, &[]))?;
+        if tables.is_empty() {
             return Err(file.refuse("it has no legs; add one, such as [[leg]] with source = \"sim:\"".into()));
+        }
+        let (mut given, mut parts) = (Vec::new(), Vec::new());
+        for (table, number) in tables.into_iter().zip(1..) {
+            let source = PathBuf::from(table.source.as_deref().unwrap_or_default());
+            match parts_of(table, &file.folder) {
+                Ok((path, own)) => {
+                    given.push(path);
+                    parts.extend(own);
+                }
+                Err(problem) => needs.lacks(&source, format!("leg {number}: {problem}")),
+            }
         }
         name_apart(parts.iter_mut().map(|part| &mut part.leg.name));
 
-        let mut scenario = Self::of_parts(parts, &given, rounds.or(top.rounds.map(Into::into)).unwrap_or(1));
-        scenario.title = top.name.unwrap_or(path.file_stem().unwrap_or_default().to_string_lossy().into());
-        (scenario.pace, scenario.seed) = (top.pace, top.seed);
+        let own_rounds = top.rounds.map_or(1, Into::into);
+        let mut scenario = Self::of_parts(parts, &given, rounds.unwrap_or(own_rounds));
+        (scenario.pace, scenario.seed, scenario.is_short) = (top.pace, top.seed, scenario.rounds < own_rounds);
         scenario.rate = top.rate.map(Into::into).or(scenario.rate);
-        scenario.settings = vec![file.with(settings_in(&file.table))];
-        scenario.runs = each(&file, "run", |table| {
-            let RunTable { name, method } = strictly(table, &config::keys())?;
+        scenario.settings = vec![settings_of(file, &file.table)];
+        scenario.sweep = Sweep::read(file, &file.table).map_err(|problem| file.refuse(problem))?;
+        scenario.runs = each(file, "run", |table| {
+            let RunTable { name, method } = strictly(table, &[&config::keys()[..], &["sweep"]].concat())?;
             let name = name.or(method.map(|method| method.name().into())).ok_or("give it a name or a method")?;
-            Ok(Run { name: Some(name), method, settings: Some(file.with(settings_in(table))) })
+            let (settings, sweep) = (Some(settings_of(file, table)), Sweep::read(file, table)?);
+            Ok(Run { name: Some(name), method, settings, sweep })
         })?;
         name_apart(scenario.runs.iter_mut().flat_map(|run| &mut run.name));
-        scenario.faults = each(&file, "fault", |table| Fault::read(table, &scenario))?;
-        let expectations = each(&file, "expect", |table| Expectation::read(table, &scenario, &file.folder))?;
-        scenario.expectations = expectations.into_iter().flatten().collect();
+        let leg_named = |name: &str| match needs.is_met() {
+            true => scenario.part_named(name).map(|part| scenario.parts[part].leg.name.clone()),
+            false => Ok(name.into()),
+        };
+        let columns = each(file, "columns", |table| Figure::read(table, leg_named))?.concat();
+        scenario.layout = Layout::new(columns, file.table.get("published")).map_err(|problem| file.refuse(problem))?;
+        if needs.is_met() {
+            scenario.faults = each(file, "fault", |table| Fault::read(table, &scenario))?;
+            let expectations = each(file, "expect", |table| Expectation::read(table, &scenario, &file.folder))?;
+            scenario.expectations = expectations.into_iter().flatten().collect();
+        }
         scenario
             .inputs
             .extend(scenario.expectations.iter().flat_map(Expectation::baseline).chain([path]).map(Into::into));
@@ -111,13 +136,14 @@ pub fn find_name(name: &str, names: &[impl AsRef<str>]) -> Option<usize> {
     names.clone().position(|known| known == name).or_else(|| names.position(|known| known.to_lowercase() == lower))
 }
 
-fn settings_in(table: &Table) -> Table {
+/// The settings in a `table` of `file`.
+pub fn settings_of(file: &Layer, table: &Table) -> Layer {
     let known = config::keys();
-    table.clone().into_iter().filter(|(key, _)| known.contains(&key.as_str())).collect()
+    file.with(table.clone().into_iter().filter(|(key, _)| known.contains(&key.as_str())).collect())
 }
 
 /// Reads each `[[key]]`. One `[key]` is as good, and so is a leg that is only its source.
-fn each<T>(file: &Layer, key: &str, mut read: impl FnMut(&Table) -> Result<T, String>) -> Result<Vec<T>, Error> {
+pub fn each<T>(file: &Layer, key: &str, mut read: impl FnMut(&Table) -> Result<T, String>) -> Result<Vec<T>, Error> {
     let values = match file.table.get(key) {
         Some(Value::Array(values)) => &values[..],
         single => single.map_or(&[][..], std::slice::from_ref),
@@ -137,8 +163,8 @@ fn each<T>(file: &Layer, key: &str, mut read: impl FnMut(&Table) -> Result<T, St
 }
 
 /// The source, and its legs.
-fn parts_of(table: &Table, folder: &Path) -> Result<(PathBuf, Vec<Part>), String> {
-    let LegTable { source, name, labels, weather, start, frames, still } = strictly(table, &[])?;
+fn parts_of(table: LegTable, folder: &Path) -> Result<(PathBuf, Vec<Part>), String> {
+    let LegTable { source, name, labels, weather, start, frames, still } = table;
     let source = source.as_deref().map(str::trim).filter(|source| !source.is_empty()).ok_or("it has no source")?;
     let given = if Simulator::named(source.as_ref()).is_some() { source.into() } else { folder.join(source) };
     let legs = Leg::open_any(&given, labels.map(|labels| folder.join(labels)).as_deref());

@@ -6,34 +6,44 @@ mod expectation;
 mod fault;
 mod file;
 mod gauge;
+mod needs;
 mod player;
 mod recovery;
 mod remote;
 mod scorer;
 mod shots;
+mod study;
+mod sweep;
+mod table;
 
 use std::path::{Path, PathBuf};
 
 use acclimate_pipelines::{FrameRate, read_label};
 pub use file::is_scenario;
 pub use remote::BoxSettings;
+pub use study::Study;
+pub use sweep::Sweep;
+pub use table::Figure;
 
-use self::{expectation::Expectation, fault::Fault};
+use self::{expectation::Expectation, fault::Fault, sweep::MOST_POINTS, table::Layout};
 use crate::{
     Error, Method, Observer, Options, Pace, Paths, Report,
     config::layers::Layer,
     drive::Route,
-    leg::{Leg, footage, match_classes},
+    leg::{Leg, footage, match_classes, name_apart},
     model::Footage,
-    outputs::{check_distinct, check_report, write_reports},
     score::check_classes,
     session::size_of_frame,
 };
 
 pub struct Scenario {
     title: String,
+    /// Its name, where a file has several.
+    drive: Option<String>,
     parts: Vec<Part>,
     rounds: u32,
+    /// Whether those are fewer than its file asks for.
+    is_short: bool,
     footage: Footage,
     /// What its times are counted in, and its frames are played at.
     rate: Option<FrameRate>,
@@ -42,6 +52,9 @@ pub struct Scenario {
     /// Under those of the command line.
     settings: Vec<Layer>,
     runs: Vec<Run>,
+    /// Of every run.
+    sweep: Sweep,
+    layout: Layout,
     faults: Vec<Fault>,
     expectations: Vec<Expectation>,
     /// The files that it reads, which no output may replace.
@@ -63,6 +76,23 @@ struct Run {
     name: Option<String>,
     method: Option<Method>,
     settings: Option<Layer>,
+    sweep: Sweep,
+}
+
+/// A run at one point of its sweep.
+struct Turn {
+    /// The run's name, or else its method's.
+    run: String,
+    /// With the values that are swept.
+    name: Option<String>,
+    options: Options,
+}
+
+impl Turn {
+    /// What a table calls it.
+    fn row(&self) -> &str {
+        self.name.as_deref().unwrap_or(&self.run)
+    }
 }
 
 impl Part {
@@ -105,6 +135,10 @@ impl Scenario {
             seed: None,
             settings: Vec::new(),
             runs: Vec::new(),
+            drive: None,
+            is_short: false,
+            sweep: Sweep::default(),
+            layout: Layout::default(),
             faults: Vec::new(),
             expectations: Vec::new(),
         }
@@ -139,12 +173,66 @@ impl Scenario {
     }
 
     /// Returns a report for each run, whether it met its expectations or not.
-    pub fn play(mut self, options: &Options, paths: &Paths, observer: &mut dyn Observer) -> Result<Vec<Report>, Error> {
-        let runs = self.runs(options)?;
-        if runs.len() > 1 && paths.state.is_some() {
-            return Err(Error::BadInput("runs that are compared cannot share a --state; play one at a time".into()));
+    pub fn play(self, options: &Options, paths: &Paths, observer: &mut dyn Observer) -> Result<Vec<Report>, Error> {
+        Study::of(self.title.clone(), vec![self], options)?.play(options, paths, observer)
+    }
+
+    /// Unless it `is_one` of its command, its outputs get its name.
+    fn play_turn(
+        &mut self,
+        turn: &Turn,
+        is_one: bool,
+        paths: &Paths,
+        observer: &mut dyn Observer,
+    ) -> Result<Report, Error> {
+        let compare = paths.compare || self.expectations.iter().any(Expectation::needs_frozen);
+        let mut own = Paths { compare, ..paths.unreported() };
+        let name = self.drive.as_ref().map(|drive| format!("{}, {drive}", turn.row())).or(turn.name.clone());
+        let tag = name.as_deref().filter(|_| !is_one);
+        let (options, is_remote) = (&turn.options, turn.options.site.remote.is_named());
+        observer.next_run(tag, (own.compare || own.wants_page()) && (!is_remote || options.model.is_some()));
+        if let Some(name) = tag {
+            own.masks = own.masks.map(|masks| masks.join(file_name(name)));
+            own.overlay = own.overlay.map(|overlay| tagged(&overlay, &file_name(name)));
         }
-        let names: Vec<&str> = runs.iter().map(|(name, own)| name.as_deref().unwrap_or(own.method.name())).collect();
+        let named = |text| name.iter().fold(text, |text, name| format!("{name}: {text}"));
+        let report = match is_remote {
+            true => remote::play(self, options, &own, observer),
+            false => player::play(self, name.as_deref(), &turn.run, options, &own, observer),
+        };
+        let report = Report { name: name.clone(), ..report.map_err(|error| error.amended(named))? };
+        own.state.take_if(|_| self.needs_state(paths));
+        observer.run_done(&report, &own);
+        Ok(report)
+    }
+
+    fn turns(&self, options: &Options) -> Result<Vec<Turn>, Error> {
+        let runs = match &options.asked.methods[..] {
+            [] if !self.runs.is_empty() => self.runs.clone(),
+            [] | [_] => vec![Run::default()],
+            methods => methods.iter().map(|&method| Run::of(method)).collect(),
+        };
+        let mut turns = Vec::new();
+        for Run { name, method, settings, sweep } in runs {
+            let mut own = options.over(self.settings.iter().cloned().chain(settings))?;
+            own.method = method.unwrap_or(own.method);
+            own.pace = self.pace.filter(|_| !options.asked.pace).unwrap_or(own.pace);
+            own.seed = self.seed.filter(|_| !options.asked.seed).unwrap_or(own.seed);
+            own.is_for_camera |= matches!(own.pace, Pace::Camera(_));
+            self.faults.iter().try_for_each(|fault| fault.check(own.pace))?;
+            let sweep = self.sweep.and(&sweep).and(&options.asked.sweep);
+            for (label, options) in sweep.points(own)? {
+                crate::config::Config::load(&options)?;
+                let run = name.clone().unwrap_or(options.method.name().into());
+                let name = name.clone().filter(|_| label.is_empty());
+                turns.push(Turn { name: name.or((!sweep.is_empty()).then(|| format!("{run}{label}"))), run, options });
+            }
+            if turns.len() > MOST_POINTS {
+                return Err(Error::BadInput(format!("with its sweeps, a drive may have at most {MOST_POINTS} runs")));
+            }
+        }
+        name_apart(turns.iter_mut().flat_map(|turn| &mut turn.name));
+        let names: Vec<&str> = turns.iter().map(|turn| turn.run.as_str()).collect();
         let mut expected = self.expectations.iter().flat_map(|expectation| &expectation.run);
         if let Some(absent) = expected.find(|run| file::find_name(run, &names).is_none()) {
             let problem = format!("an expectation is for `{absent}`, which is not played");
@@ -153,56 +241,7 @@ impl Scenario {
             }
             log::warn!("{problem}");
         }
-        paths.reports.iter().try_for_each(|path| check_report(path))?;
-        self.inputs.extend(options.layers.file.clone());
-        check_distinct(paths, &self.inputs)?;
-
-        let (mut reports, compare) = (Vec::new(), self.expectations.iter().any(Expectation::needs_frozen));
-        for (name, options) in &runs {
-            let mut own = Paths { compare: paths.compare || compare, ..paths.unreported() };
-            let tag = name.as_deref().filter(|_| runs.len() > 1);
-            let is_remote = options.site.remote.is_named();
-            observer.next_run(tag, (own.compare || own.wants_page()) && (!is_remote || options.model.is_some()));
-            if let Some(name) = tag {
-                own.masks = own.masks.map(|masks| masks.join(file_name(name)));
-                own.overlay = own.overlay.map(|overlay| tagged(&overlay, &file_name(name)));
-            }
-            let named = |text| name.iter().fold(text, |text, name| format!("{name}: {text}"));
-            let report = match is_remote {
-                true => remote::play(&mut self, options, &own, observer),
-                false => player::play(&mut self, name.as_deref(), options, &own, observer),
-            };
-            if report.is_err() && !reports.is_empty() {
-                write_reports(&paths.reports, &self.title, &reports)?;
-            }
-            let report = Report { name: name.clone(), ..report.map_err(|error| error.amended(named))? };
-            own.state.take_if(|_| self.needs_state(paths));
-            observer.run_done(&report, &own);
-            reports.push(report);
-            if observer.wants_stop() {
-                break;
-            }
-        }
-        write_reports(&paths.reports, &self.title, &reports).map(|()| reports)
-    }
-
-    /// Each with its name and its options, so that a mistake in the last is found before the first is played.
-    fn runs(&self, options: &Options) -> Result<Vec<(Option<String>, Options)>, Error> {
-        let runs = match &options.asked.methods[..] {
-            [] if !self.runs.is_empty() => self.runs.clone(),
-            [] | [_] => vec![Run::default()],
-            methods => methods.iter().map(|&method| Run::of(method)).collect(),
-        };
-        let prepared = runs.into_iter().map(|Run { name, method, settings }| {
-            let mut own = options.over(self.settings.iter().cloned().chain(settings))?;
-            own.method = method.unwrap_or(own.method);
-            own.pace = self.pace.filter(|_| !options.asked.pace).unwrap_or(own.pace);
-            own.seed = self.seed.filter(|_| !options.asked.seed).unwrap_or(own.seed);
-            own.is_for_camera |= matches!(own.pace, Pace::Camera(_));
-            self.faults.iter().try_for_each(|fault| fault.check(own.pace))?;
-            crate::config::Config::load(&own).map(|_| (name, own))
-        });
-        prepared.collect()
+        Ok(turns)
     }
 
     /// Labels of another class set are a common mistake, and should not cost the hours before their leg.
@@ -230,7 +269,7 @@ impl Scenario {
 
 impl Run {
     fn of(method: Method) -> Self {
-        Self { name: Some(method.name().into()), method: Some(method), settings: None }
+        Self { name: Some(method.name().into()), method: Some(method), ..Self::default() }
     }
 }
 

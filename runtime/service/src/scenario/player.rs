@@ -30,9 +30,11 @@ struct Player<'a> {
     lost_updates: u64,
 }
 
+/// `kind` is the run's `name` without its drive and its swept values, or else its method's.
 pub fn play(
     scenario: &mut Scenario,
     name: Option<&str>,
+    kind: &str,
     options: &Options,
     paths: &Paths,
     observer: &mut dyn Observer,
@@ -46,8 +48,8 @@ pub fn play(
     let checked = crate::classify::suit(legs, &classes, drive.tally.is_some())
         .and_then(|()| scenario.check_labels(&classes, || drive.wants_frame()));
     let scenario = &*scenario;
-    let (is_compared, name) = (name.is_some(), name.unwrap_or(options.method.name()));
-    let scorer = match checked.and_then(|()| Scorer::new(scenario, name, &classes, learns)) {
+    let (is_compared, names) = (name.is_some(), [name.unwrap_or(kind), kind]);
+    let scorer = match checked.and_then(|()| Scorer::new(scenario, names, &classes, learns)) {
         Ok(scorer) => scorer,
         Err(error) => return drive.finish(Err(error)),
     };

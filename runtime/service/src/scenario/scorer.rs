@@ -63,9 +63,14 @@ struct OpenLeg {
 }
 
 impl<'a> Scorer<'a> {
-    /// `run` is its name, or else its method's.
-    pub fn new(scenario: &'a Scenario, run: &'a str, classes: &'a [String], learns: bool) -> Result<Self, Error> {
-        let is_own = |name: &String| find_name(name, &[run]).is_some();
+    /// `run` is its name, or else its method's, and `kind` the same without its drive and its swept values.
+    pub fn new(
+        scenario: &'a Scenario,
+        [run, kind]: [&'a str; 2],
+        classes: &'a [String],
+        learns: bool,
+    ) -> Result<Self, Error> {
+        let is_own = |name: &String| find_name(name, &[run, kind]).is_some();
         let own = scenario.expectations.iter().filter(|expectation| expectation.run.as_ref().is_none_or(is_own));
         let gauges: Vec<_> = own.map(|expectation| Gauge::all(expectation, classes)).collect::<Result<_, _>>()?;
         Ok(Self {
@@ -158,6 +163,7 @@ impl<'a> Scorer<'a> {
             frames,
             miou: served.miou(),
             pixel_accuracy: served.pixel_accuracy(),
+            class_accuracy: served.class_accuracy(),
             class_iou: served.class_iou(),
             frozen_class_iou: frozen.class_iou(),
             frozen_miou: frozen.miou(),

@@ -68,7 +68,7 @@ impl<'a> Jury<'a> {
     ) -> Result<Self, Error> {
         Ok(Self {
             // No fault that can be injected here fells a learner, so none is waited for.
-            scorer: Scorer::new(scenario, &hello.method, &hello.classes, false)?,
+            scorer: Scorer::new(scenario, [&hello.method; 2].map(String::as_str), &hello.classes, false)?,
             chronicle: paths.wants_page().then(|| Chronicle::new(hello.classes.len(), None)),
             scenario,
             hello,

@@ -73,6 +73,13 @@ fn check(scenario: &Scenario, options: &Options, paths: &Paths) -> Result<(), Er
     let counts_losses = scenario.expectations.iter().any(|own| own.measure == Measure::Count(Counted::LostUpdates));
     let has_runs = !scenario.runs.is_empty() || scenario.expectations.iter().any(|own| own.run.is_some());
     let mistakes = [
+        (
+            [&options.asked.sweep, &scenario.sweep]
+                .into_iter()
+                .chain(scenario.runs.iter().map(|run| &run.sweep))
+                .any(|sweep| !sweep.is_empty()),
+            "a box has its own settings, so they cannot be swept",
+        ),
         (options.asked.methods.len() > 1, "a box runs its own method, so it cannot compare several"),
         (
             has_runs && options.asked.methods.is_empty(),
