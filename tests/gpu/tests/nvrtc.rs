@@ -21,30 +21,30 @@ fn compile(release: u32, capability: u32, precision: &str) {
 
 #[test]
 #[ignore = "needs NVRTC 12.6"]
-fn orin() {
+fn nvrtc_compiles_for_orin() {
     compile(12, 87, "half");
 }
 
 #[test]
 #[ignore = "needs NVRTC 12.6"]
-fn turing() {
+fn nvrtc_compiles_for_turing() {
     compile(12, 75, "half");
 }
 
 #[test]
 #[ignore = "needs NVRTC 13"]
-fn thor() {
+fn nvrtc_compiles_for_thor() {
     compile(13, 110, "half");
 }
 
 #[test]
 #[ignore = "needs NVRTC 13"]
-fn hopper() {
+fn nvrtc_compiles_for_hopper() {
     compile(13, 90, "half");
 }
 
 #[test]
 #[ignore = "needs NVRTC 13"]
-fn blackwell_in_f32() {
+fn nvrtc_compiles_for_blackwell_in_f32() {
     compile(13, 120, "f32");
 }
