@@ -69,9 +69,12 @@ fn a_live_drive_that_shed_work_and_was_operated_replays_to_the_bit() {
     w.succeed("replay d.mcap --masks again --report again.json");
     let (live, again) = (w.json("live.json"), w.json("again.json"));
     assert!(masks(&w, "live") == masks(&w, "again/1/d") && masks(&w, "live").len() as u64 == live["frames"]);
-    for pointer in ["/frames", "/generation/start", "/guard/promotions", "/guard/restarts", "/rollbacks"] {
+    for pointer in ["/frames", "/generation/start", "/guard/restarts", "/rollbacks"] {
         assert!(live.pointer(pointer) == again.pointer(pointer) && live.pointer(pointer).unwrap() != 0, "{pointer}");
     }
+    // The live learner ends its last update after the last mask, and that may be promoted too.
+    let [promoted, again] = [&live, &again].map(|report| report["guard"]["promotions"].as_u64().unwrap());
+    assert!(again >= 12 && (again..=again + 1).contains(&promoted), "{promoted} and {again}");
     let (_, log) = w.succeed("run d.mcap --pace lockstep --config site.toml --masks lockstep");
     assert!(log.contains("the pace differs") && masks(&w, "lockstep") != masks(&w, "live"), "{log}");
 

@@ -146,8 +146,14 @@ fn a_learner_in_a_process_of_its_own_is_killed_hung_and_spoilt() {
         let faults =
             format!("fault = [{{ kind = '{kind}', frame = 2 }}, {{ kind = 'slow_learner', frame = 0, factor = 2 }}]");
         w.write("s.toml", format!("pace = 'realtime'\n{drive}{faults}\nexpect.max_dropped = 0"));
-        let mut job = w.spawn("replay s.toml --threads 1 --report r.json --set guard.timeout=1");
+        let mut job = w.spawn("replay s.toml --threads 1 --report r.json --set guard.timeout=1 --overlay o.mkv");
         common::wait_until(|| job.log().split_once(words).is_some_and(|(_, after)| after.contains("promotion")));
+        // The new learner was started while the overlay was open, and must not have it.
+        let list = |path: String| fs::read_dir(path).unwrap().flatten().map(|entry| entry.path());
+        let tasks = list(format!("/proc/{}/task", job.id()));
+        let learner: String = tasks.filter_map(|task| fs::read_to_string(task.join("children")).ok()).collect();
+        let open: Vec<_> = list(format!("/proc/{}/fd", learner.trim())).flat_map(fs::read_link).collect();
+        assert!(open.len() > 2 && !open.iter().any(|file| file.ends_with("o.mkv")), "{open:?}");
         assert_eq!(job.stop().code(), Some(1));
         let report = w.json("r.json");
         assert!(report["faults"][0]["recovery_frames"].as_u64() > Some(0), "{report}");

@@ -53,8 +53,25 @@ pub fn parent(role: &str) -> Result<UnixStream, Error> {
     let socket = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from);
     let socket = socket.and_then(|socket| socket.local_addr().map(|_| socket));
     give_way();
+    socket.iter().for_each(|_| close_inherited());
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     socket.map_err(|_| Error::BadInput(format!("{role} is started by other commands, not by hand")))
+}
+
+/// GStreamer's files, sockets and devices stay open across `exec`. A worker that was started beside them would keep a
+/// deleted recording on the disk, and a camera from being opened again.
+#[allow(unsafe_code)]
+fn close_inherited() {
+    let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let open: Vec<i32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
+        // SAFETY: all that this process has opened is marked to close on `exec`, so nothing here owns one that is not.
+        unsafe {
+            if libc::fcntl(descriptor, libc::F_GETFD) == 0 {
+                libc::close(descriptor);
+            }
+        }
+    }
 }
 
 /// Without the libraries' destructors, which would run while another thread is inside them.

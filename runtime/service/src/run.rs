@@ -76,7 +76,7 @@ fn play(path: &Path, options: &Options, paths: &Paths, observer: &mut dyn Observ
     let mut drive = Drive::start(options, paths, route, observer)?;
     let outcome = feed(&mut drive, first, &mut *source, count.unwrap_or(0));
     drop(source);
-    let dropped = drive.number - drive.session.frames();
+    let dropped = drive.number.saturating_sub(drive.session.frames());
     let report = drive.finish_with(outcome, |report, failure| failure.map_or(Ok(Report { dropped, ..report }), Err))?;
     if let Some(stale) =
         paths.masks.as_ref().map(|masks| masks.join(mask_name(report.frames + dropped))).filter(|next| next.exists())

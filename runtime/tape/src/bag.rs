@@ -10,7 +10,7 @@ use acclimate_pipelines::{Error, Frame, FrameRate, Source, has_extension, list_f
 use acclimate_ros::wire::is_image;
 use mcap::sans_io::{SummaryReadEvent, SummaryReader, SummaryReaderOptions};
 
-use crate::reader::{Item, Reader, unusable};
+use crate::reader::{Item, Reader, damaged, unusable};
 
 const EXTENSIONS: &[&str] = &["mcap"];
 
@@ -20,6 +20,9 @@ pub struct Bag {
     reader: Option<Reader>,
     topic: String,
     frames: u64,
+    /// Those of them that have been read.
+    read: u64,
+    given: PathBuf,
     /// From the first message to the last.
     seconds: f64,
 }
@@ -65,11 +68,21 @@ impl Bag {
                 false => unusable(given, format!("its images are on {topics}"), "choose one, as in drive.mcap#/topic"),
             });
         };
-        Ok(Self { files: files.into(), reader: None, topic: topic.clone(), frames, seconds: all.seconds })
+        Ok(Self {
+            files: files.into(),
+            reader: None,
+            topic: topic.clone(),
+            frames,
+            read: 0,
+            given: given.into(),
+            seconds: all.seconds,
+        })
     }
 
-    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
-        self.files.iter()
+    /// Refuses a bag that has ended after fewer frames than its index has.
+    pub fn check_ending(&self, read: u64) -> Result<(), Error> {
+        let lack = || damaged(&self.given, format!("only {read} of its {} frames are there", self.frames));
+        if read < self.frames { Err(lack()) } else { Ok(()) }
     }
 }
 
@@ -123,13 +136,14 @@ impl Source for Bag {
         loop {
             match self.reader.as_mut().map(Reader::next_item).transpose()?.flatten() {
                 Some(Item::Message(message)) if message.topic == self.topic && message.is_image() => {
+                    self.read += 1;
                     return message.frame().map(Some);
                 }
                 Some(_) => {}
                 None => {
                     self.reader = self.files.pop_front().as_deref().map(Reader::open).transpose()?;
                     if self.reader.is_none() {
-                        return Ok(None);
+                        return self.check_ending(self.read).map(|()| None);
                     }
                 }
             }

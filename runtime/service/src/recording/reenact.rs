@@ -125,6 +125,7 @@ impl Reenactment {
         let mut drive = Drive::of(order, &paths.unreported(), route, observer, |order| order.place())?;
         let (engine, mut tally) = (drive.session.job().engine.describe(), Tally::default());
         let outcome = self.feed(&mut drive, &folder.clone().unwrap_or_default(), &mut tally);
+        let outcome = outcome.and_then(|read| if drive.wants_frame() { Ok(bag.check_ending(read)?) } else { Ok(()) });
         let frames = drive.session.frames();
         if folder.is_some() && frames > 0 {
             drive.end_leg(LegReport { round: 1, leg: self.name.clone(), frames, ..LegReport::default() });
@@ -160,7 +161,8 @@ impl Reenactment {
         Ok(Origin { pin, taken, latch: self.header.latch.clone() })
     }
 
-    fn feed(&mut self, drive: &mut Drive<'_>, folder: &Path, tally: &mut Tally) -> Result<(), Error> {
+    /// Returns how many frames it came to. A kill may have cost the last of them its step.
+    fn feed(&mut self, drive: &mut Drive<'_>, folder: &Path, tally: &mut Tally) -> Result<u64, Error> {
         let (path, size) = (&self.path, drive.session.job().size);
         let (mut framer, mut generations, mut frame) = (Framer::new(&self.header.framing)?, HashMap::new(), None);
         let broken = |problem: &str| Error::bad_input(path, format!("the recording makes no sense: {problem}"));
@@ -212,7 +214,7 @@ impl Reenactment {
             tally.compare(step.frame, step.mask, Digest::of(mask));
             drive.learn(framer.seen(&frame), None, &self.name)?;
         }
-        Ok(())
+        Ok(drive.session.frames() + u64::from(frame.is_some() && self.reader.is_cut))
     }
 }
 

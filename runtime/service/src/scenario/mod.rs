@@ -107,7 +107,7 @@ impl Part {
 
 /// A user's name for something, as the name of one file or folder.
 fn file_name(name: &str) -> String {
-    name.replace(|letter: char| letter == '/' || letter.is_control() || matches!(name, "." | ".."), "_")
+    name.replace(|letter: char| matches!(letter, '/' | '\0') || matches!(name, "." | ".."), "_")
 }
 
 impl Scenario {
