@@ -152,7 +152,10 @@ pub fn against_cpu(settings: &acclimate_cuda::Settings) -> Findings {
     };
     let (cpu, cuda, mut findings, mut updates) = (crate::cpu()?, crate::cuda(settings)?, Vec::new(), Vec::new());
     // In bf16, the ReLUs of so narrow a ResNet put the gradient off by half its length, in PyTorch as here.
-    let is_telling = |trial: &Trial| trial.network != Network::SmallDeepLab || settings.precision == Precision::F32;
+    // CBA goes by the difference of two passes, which on a first frame is all rounding.
+    let is_telling = |trial: &Trial| {
+        (trial.network != Network::SmallDeepLab && trial.name != "cba") || settings.precision == Precision::F32
+    };
     for trial in trials().into_iter().filter(is_telling) {
         let expected = trial.run(&cpu, &[])?;
         let guide = if settings.precision == Precision::Half { &expected[..] } else { &[] };
