@@ -65,6 +65,9 @@ fn a_resnet_becomes_a_deeplabv3_that_adapts_under_the_guard() {
     };
     // Unless training restated every batch norm, a frame's own statistics would make nonsense of the model.
     let scores = ["frozen", "bn"].map(|method| miou(&format!("--model out --method {method}")));
+    let views =
+        ["", "--set adapt.views=none", "--set adapt.views=small"].map(|set| miou(&format!("--model out {set}")));
+    assert!(views[0] == views[1] && views[0] != views[2], "a coarse grid gets one view, unless more are asked for");
     miou("--model out --set adapt.shift=0 --state state");
     assert_eq!(w.json("r.json")["updates"]["skipped"], 0);
     w.succeed("state export --state state --out adapted");

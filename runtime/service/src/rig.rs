@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use acclimate_adapt::{Factory, Gate, Job, Method, Settings};
+use acclimate_adapt::{Factory, Gate, Job, Method, Settings, Views};
 use acclimate_graph::{Engine, Size};
 use serde::Serialize;
 
@@ -21,6 +21,8 @@ use crate::{
 };
 
 const MIB: usize = 1 << 20;
+/// Of logits. DeepLabV3's is 8 or 16, and SegFormer's 4.
+const COARSE_STRIDE: usize = 8;
 
 /// What to build, on whichever engine.
 pub struct Order<'a> {
@@ -138,7 +140,7 @@ impl<'a> Order<'a> {
 
     /// On failure nothing stays on the engine and no file has changed, so another engine may be tried.
     pub fn build(&self, placed: &Placed, mut factory: Factory, size: Size) -> Result<Rig, Error> {
-        let (asked, method, engine) = (&self.config.adapt, self.options.method, &placed.engine);
+        let (asked, method, engine) = (&self.settings(&factory, size), self.options.method, &placed.engine);
         let mut attempts = vec![(None, asked.clone())];
         if let Some(asked) = asked.as_ref().filter(|_| self.may_fall_back) {
             if asked.gate != Gate::Adapter && factory.has_adapters() {
@@ -175,6 +177,16 @@ impl<'a> Order<'a> {
         }
         let shortage = shortage.describe(method, size, &**engine);
         Err(Error::OutOfMemory(format!("{shortage}; try a smaller --size or model")))
+    }
+
+    /// Where a logit stands for many pixels, another view's grid falls between the first's, and blurs the mask.
+    fn settings(&self, factory: &Factory, size: Size) -> Option<Settings> {
+        let (network, mut settings) = (factory.network(), self.config.adapt.clone()?);
+        let is_coarse = !network.config.classifies() && network.grid(size).width <= size.width.div_ceil(COARSE_STRIDE);
+        if is_coarse && self.config.leaves_views {
+            settings.views = Views::None;
+        }
+        Some(settings)
     }
 
     fn brief(&self, placed: &Placed, factory: &Factory, size: Size, settings: Settings) -> Brief {

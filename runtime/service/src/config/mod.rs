@@ -50,6 +50,8 @@ pub struct Config {
     pub train: Recipe,
     pub drill: Drill,
     pub hazards: Hazards,
+    /// Whether `adapt.views` is the default method's own, and so may be fitted to the network.
+    pub leaves_views: bool,
 }
 
 /// All that may stand at the top of a configuration.
@@ -99,7 +101,19 @@ impl Config {
             let key = if adapt.thresholding.is_some() { "thresholding" } else { "icat" };
             log::warn!("adapt.{key} has no second opinion to choose while adapt.views is none");
         }
-        Ok(Self { adapt: preset.map(|_| adapt), guard, state, cuda, train, drill, hazards: Hazards::default() })
+        let sets_views =
+            |layer: &layers::Layer| layer.table.get("adapt").is_some_and(|adapt| adapt.get("views").is_some());
+        let leaves_views = options.method == Method::Acclimate && !options.layers.iter().any(sets_views);
+        Ok(Self {
+            adapt: preset.map(|_| adapt),
+            guard,
+            state,
+            cuda,
+            train,
+            drill,
+            hazards: Hazards::default(),
+            leaves_views,
+        })
     }
 
     /// All that decides what is learnt, as a file for `--config`.

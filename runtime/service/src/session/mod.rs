@@ -110,7 +110,8 @@ impl Session {
         if let Some(warden) = &mut warden {
             (warden.strayed, warden.origin) =
                 (rig.offer.as_ref().map(|_| Vec::new()), order.records.then(Origin::default));
-            warden.journal.excerpt.header = Header::of(order, &rig.team, rig.method);
+            let header = Header::of(order, &rig.team, rig.method);
+            (warden.journal.settings, warden.journal.excerpt.header) = (header.settings.clone(), header);
             order.origin.iter().try_for_each(|origin| warden.start_from(&mut rig.team, &rig.factory, origin))?;
         }
         match (state, &mut warden) {

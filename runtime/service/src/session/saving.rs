@@ -41,9 +41,7 @@ impl Warden {
             strayed: None,
             origin: None,
         };
-        let journal = &mut warden.journal;
-        (journal.settings, journal.excerpt.room, journal.hazards) =
-            (config.to_toml(), config.guard.frames, config.hazards.clone());
+        (warden.journal.excerpt.room, warden.journal.hazards) = (config.guard.frames, config.hazards.clone());
         warden
     }
 
