@@ -26,7 +26,7 @@ pub mod learner {
 }
 
 /// The `cuda` table.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Settings {}
 
 pub struct Options {
