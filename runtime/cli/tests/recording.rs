@@ -219,3 +219,14 @@ fn bags_of_raw_and_compressed_images_give_the_masks_of_their_pictures() {
     w.write("text.mcap", "this is no bag at all");
     w.refuse("run text.mcap --model model", "not a readable MCAP file");
 }
+
+/// Never make this file anew. Its masks depend on the kernels, so only its frames and its decisions are pinned.
+#[test]
+fn format_1_still_replays() {
+    let w = Workshop::new();
+    w.write("old.mcap", include_bytes!("recording-format-1.mcap"));
+    let output = w.command("replay old.mcap --report r.json").output().unwrap();
+    assert!(output.status.code() < Some(2), "{output:?}");
+    let report = w.json("r.json");
+    assert_eq!(json!([report["pace"], report["frames"], report["updates"]["full"]]), json!(["realtime", 12, 2]));
+}
